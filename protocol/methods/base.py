@@ -1,0 +1,58 @@
+"""What a method is: rows in, one tag per row out at the leader."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from twinless.protocol.cast import Cast
+from twinless.protocol.script import Script
+
+TAG_BYTES = 16
+#: The most terms that one party may add into a row's fingerprint.
+MAX_TERMS = 1024
+
+#: One term of every row in a chunk: a 32-byte hash key, and each row's encoding.
+Term = tuple[bytes, Sequence[bytes]]
+
+
+class Fold(Protocol):
+    """Hashes a row's terms and combines them, in any order, into its fingerprint."""
+
+    @property
+    def width(self) -> int:
+        """Bytes in a fingerprint."""
+
+    def __call__(self, terms: Iterable[Term]) -> bytes:
+        """The fingerprints of a chunk of rows, packed. There is at least one term."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a method knows of the run."""
+
+    cast: Cast
+    #: The number of aligned rows, at least 1.
+    rows: int
+    #: Whether the leader fills a bag that spans parties. If not, its rows have a single term.
+    leader_spans: bool
+    #: 64 random bytes of this party's, the same in every epoch. Only what finished tags depend on
+    #: (a key share, an exponent) may be derived from them.
+    secret: bytes
+
+
+class Method(ABC):
+    """One party's side of a method, for one epoch."""
+
+    batch_rows: ClassVar[int]
+
+    @abstractmethod
+    def fold(self) -> Fold: ...
+
+    @abstractmethod
+    def set_up(self) -> Script[None]:
+        """Make and exchange whatever keys the batches need."""
+
+    @abstractmethod
+    def tag(self, batch: int, fingerprints: bytes) -> Script[bytes | None]:
+        """Take one batch through the method. The leader gets packed tags, a follower None."""

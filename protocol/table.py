@@ -1,0 +1,61 @@
+"""What the protocol needs from a party's table. The daemon supplies files, frames and databases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import polars as pl
+
+#: Rows of a table, by their place among its data rows, counted from 0.
+Positions: TypeAlias = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A table as it was read."""
+
+    rows: int
+    #: Changes with any cell, with the order of the rows, and with the settings that shape them.
+    #: It never leaves the party.
+    digest: bytes
+    #: The compared columns, under the names that `Table.cells` gives them.
+    columns: tuple[str, ...]
+    #: The compared columns of each named bag.
+    bags: Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Removal:
+    """The rows that a run takes from one table."""
+
+    #: Ascending.
+    removed: Positions
+    #: Kept rows that may be the twin of a removed one, ascending. They must outlast the removal.
+    twins: Positions
+    #: At the leader, the row that stays in place of each of `removed`.
+    kept_for: Positions | None = None
+
+
+class Table(Protocol):
+    """After `read`, every method answers from that snapshot, whatever happens to the source."""
+
+    def read(self) -> Snapshot:
+        """Take the snapshot. IDs are unique and not empty, and every cell can be cleaned."""
+
+    def ids(self) -> Iterator[pl.Series]:
+        """Every row's ID as canonical text, in source order, a chunk at a time."""
+
+    def cells(self) -> Iterator[pl.DataFrame]:
+        """The compared columns as cleaned text without nulls, in source order, in chunks."""
+
+    def preference(self) -> Positions:
+        """All rows, those that the keep rule favours first."""
+
+    def prepare(self, removal: Removal) -> None:
+        """Make sure that the removal can be committed, even after a crash, but show nothing yet."""
