@@ -45,7 +45,7 @@ def sort_order(digests: Digests) -> Positions:
     keys.sort()
     ties = (keys[1:] ^ keys[:-1]) <= low
     keys &= low
-    order = keys.view(np.int64)
+    order: Positions = keys.view(np.int64)
 
     tied = np.zeros(count, bool)
     tied[1:] = ties

@@ -1,0 +1,117 @@
+"""A party's IDs as sorted digests, and which of them all parties hold."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from twinless.protocol.digests import DIGEST_BYTES, as_digests, hash_each, sort_order
+from twinless.protocol.errors import TwinlessError
+from twinless.protocol.hashing import derive
+from twinless.protocol.table import Positions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_RECORD_VERSION = b"\x01"
+
+
+class Roster:
+    """An attempt at alignment is `begin`, `mark` and `finish`. One cut short changes nothing."""
+
+    def __init__(self, salt: bytes, ids: Iterable[pl.Series], only: pl.Series | None) -> None:
+        """`ids` are unique and in source order; `only` narrows them to those a request named."""
+        keyed = blake2b(key=salt, digest_size=DIGEST_BYTES)
+        packed = bytearray()
+        named = [np.zeros(0, bool)]
+        for chunk in ids:
+            if only is not None:
+                wanted = chunk.is_in(only.implode())
+                named.append(wanted.to_numpy())
+                chunk = chunk.filter(wanted)
+            packed += b"".join(hash_each(keyed, map(str.encode, chunk.to_list())))
+        self._digests = as_digests(packed)
+        order = sort_order(self._digests)
+        # In place, a word at a time: a sorted copy would double the largest array.
+        for word in self._digests.view(np.uint64).reshape(-1, 2).T:
+            word[:] = word[order]
+        self._positions = order if only is None else np.flatnonzero(np.concatenate(named))[order]
+        self._marks = np.zeros(len(order), bool)
+        #: Places in `_digests`, ascending. None until an alignment has finished.
+        self._ranks: Positions | None = None
+
+    def __len__(self) -> int:
+        return len(self._digests)
+
+    @property
+    def common(self) -> Positions:
+        """The source positions of the common rows, in the agreed order. A new array each time."""
+        return self._positions[self._common_ranks]
+
+    @property
+    def _common_ranks(self) -> Positions:
+        assert self._ranks is not None, "alignment has not finished"
+        return self._ranks
+
+    def common_count(self) -> int:
+        return len(self._common_ranks)
+
+    def common_digests(self, start: int, count: int) -> bytes:
+        return self._digests[self._common_ranks[start : start + count]].tobytes()
+
+    def summary(self) -> bytes:
+        """One digest of the whole set."""
+        return blake2b(
+            self._digests.data, digest_size=DIGEST_BYTES, person=b"twinless set"
+        ).digest()
+
+    def shard(self, index: int, shards: int, capacity: int) -> bytes:
+        """The digests in one of `shards` equal ranges, filled to `capacity` with random ones."""
+        start, stop = (self._shard_start(edge, shards) for edge in (index, index + 1))
+        spare = capacity - (stop - start)
+        if spare < 0:
+            raise TwinlessError("The IDs hashed too unevenly, by a remote chance. Run again.")
+        return self._digests[start:stop].tobytes() + secrets.token_bytes(spare * DIGEST_BYTES)
+
+    def _shard_start(self, index: int, shards: int) -> int:
+        if index == shards:
+            return len(self)
+        edge = (index * 256**DIGEST_BYTES // shards).to_bytes(DIGEST_BYTES, "big")
+        return int(self._digests.searchsorted(as_digests(edge))[0])
+
+    def begin(self, everything: bool) -> None:
+        """Start with all IDs marked as common, or with none."""
+        self._marks[:] = everything
+
+    def mark(self, packed: bytes) -> None:
+        """Mark these digests as common, passing over any that are not this party's."""
+        digests = as_digests(packed)
+        ranks = self._digests.searchsorted(digests).clip(max=len(self) - 1)
+        self._marks[ranks[self._digests[ranks] == digests]] = True
+
+    def marked(self) -> int:
+        return int(np.count_nonzero(self._marks))
+
+    def finish(self) -> None:
+        self._ranks = np.flatnonzero(self._marks)
+
+    def save(self) -> bytes:
+        """The finished alignment, in one bit a row."""
+        marks = np.zeros(len(self), bool)
+        marks[self._common_ranks] = True
+        return self._record(np.packbits(marks).tobytes())
+
+    def restore(self, saved: bytes) -> None:
+        """Take up what a roster of the same IDs and salt has saved."""
+        bits = saved[len(_RECORD_VERSION) + DIGEST_BYTES :]
+        if saved != self._record(bits):
+            raise TwinlessError("The saved alignment does not fit this table. Run again.")
+        self._ranks = np.flatnonzero(np.unpackbits(np.frombuffer(bits, np.uint8)))
+
+    def _record(self, bits: bytes) -> bytes:
+        check = derive("saved alignment", self.summary(), bits, size=DIGEST_BYTES)
+        return _RECORD_VERSION + check + bits

@@ -1,0 +1,143 @@
+"""The alignment stage: compare whole sets, else intersect shard by shard, then share the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeAlias, TypeVar
+
+from twinless.protocol.alignment import open as open_mode
+from twinless.protocol.alignment import private
+from twinless.protocol.alignment.roster import Roster
+from twinless.protocol.alignment.shards import Shard, capacity, shard_count, sized
+from twinless.protocol.cast import Cast
+from twinless.protocol.codec import Message
+from twinless.protocol.digests import DIGEST_BYTES
+from twinless.protocol.errors import bad_message
+from twinless.protocol.script import Script, advance, consult, receive, send, together
+
+if TYPE_CHECKING:
+    from twinless.protocol.holding import Holding
+
+T = TypeVar("T")
+P = ParamSpec("P")
+Intersect: TypeAlias = Callable[[Shard], Script[bytes]]
+
+#: Common IDs in one message.
+LIST_IDS = 2**16
+
+
+class SameIds(Message):
+    same: bool
+
+
+class CommonCount(Message):
+    count: int
+
+
+class CommonIds(Message):
+    digests: bytes
+
+
+def align(
+    cast: Cast,
+    mode: Literal["private", "open"],
+    counts: Mapping[str, int],
+    aligned: frozenset[str],
+    window: int,
+) -> Script[int]:
+    """Set the roster's `common`, and return how many they are.
+
+    `counts` are the declared row counts. `aligned` are the parties that still have the result of
+    an earlier epoch, which is of use only if the leader is among them.
+    """
+    intersect: Intersect = (
+        partial(open_mode.intersect, cast)
+        if mode == "open"
+        else partial(private.intersect, cast, window=window)
+    )
+    if not min(counts.values()):
+        yield from _settle(everything=False)
+    elif cast.leader in aligned:
+        yield from _share(cast, counts, [p for p in cast.followers if p not in aligned])
+    elif len(set(counts.values())) == 1 and (yield from _same_sets(cast, counts, intersect)):
+        yield from _settle(everything=True)
+    else:
+        yield from _intersect_shards(cast, counts, intersect)
+        yield from _share(cast, counts, list(cast.followers))
+    total = max(counts.values())
+    yield from advance(total, total)
+    return (yield from _roster(Roster.common_count))
+
+
+def _same_sets(cast: Cast, counts: Mapping[str, int], intersect: Intersect) -> Script[bool]:
+    summary = yield from _roster(Roster.summary)
+    match = yield from intersect(
+        Shard(0, dict.fromkeys(counts, 1), summary, range(0), counts[cast.me])
+    )
+    if not cast.leads:
+        return (yield from receive(cast.leader, SameIds)).same
+    yield from together(send(peer, SameIds(same=bool(match))) for peer in cast.followers)
+    return bool(match)
+
+
+def _intersect_shards(cast: Cast, counts: Mapping[str, int], intersect: Intersect) -> Script[None]:
+    shards, total = shard_count(counts), max(counts.values())
+    sizes = {party: capacity(count, shards) for party, count in counts.items()}
+    yield from _roster(Roster.begin, False)
+    for index in range(shards):
+        digests = yield from _roster(Roster.shard, index, shards, sizes[cast.me])
+        span = range(total * index // shards, total * (index + 1) // shards)
+        if common := (yield from intersect(Shard(index + 1, sizes, digests, span, total))):
+            yield from _roster(Roster.mark, common)
+    if cast.leads:
+        yield from _roster(Roster.finish)
+
+
+def _share(cast: Cast, counts: Mapping[str, int], lacking: list[str]) -> Script[None]:
+    """Bring the leader's result to the followers that lack it."""
+    if cast.leads:
+        yield from together(_tell(peer, counts[peer]) for peer in lacking)
+    elif cast.me in lacking:
+        yield from _learn(cast, counts)
+
+
+def _tell(peer: str, rows: int) -> Script[None]:
+    count = yield from _roster(Roster.common_count)
+    yield from send(peer, CommonCount(count=count))
+    if count != rows:
+        for index, start in enumerate(range(0, count, LIST_IDS)):
+            digests = yield from _roster(Roster.common_digests, start, LIST_IDS)
+            yield from send(peer, CommonIds(digests=digests), index)
+
+
+def _learn(cast: Cast, counts: Mapping[str, int]) -> Script[None]:
+    leader = cast.leader
+    count = (yield from receive(leader, CommonCount)).count
+    if not 0 <= count <= min(counts.values()):
+        raise bad_message(leader, "an impossible number of common IDs")
+    everything = count == counts[cast.me]
+    yield from _roster(Roster.begin, everything)
+    if not everything:
+        for index, start in enumerate(range(0, count, LIST_IDS)):
+            message = yield from receive(leader, CommonIds, index)
+            size = min(LIST_IDS, count - start) * DIGEST_BYTES
+            yield from _roster(Roster.mark, sized(leader, message.digests, size, "an ID list"))
+    if (yield from _roster(Roster.marked)) != count:
+        raise bad_message(leader, "common IDs that repeat or that this party does not hold")
+    yield from _roster(Roster.finish)
+
+
+def _settle(everything: bool) -> Script[None]:
+    yield from _roster(Roster.begin, everything)
+    yield from _roster(Roster.finish)
+
+
+def _roster(method: Callable[Concatenate[Roster, P], T], *args: P.args, **_: P.kwargs) -> Script[T]:
+    """Call a method of the roster, where the table is."""
+    result: T = yield from consult(_call, method, args)
+    return result
+
+
+def _call(holding: Holding, method: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    return method(holding.roster, *args)
