@@ -1,5 +1,7 @@
 """A party's configuration, which is also its consent."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,8 +9,11 @@ from pydantic import Field, SecretStr
 
 from twinless.daemon.tables.spec import Settings, TableSpec
 from twinless.protocol.cast import MAX_PARTIES, NAME_PATTERN
+from twinless.protocol.errors import InputError
+from twinless.protocol.identity import PublicKey
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+NAME_RULE = "up to 64 letters, digits, '-' and '_', starting with a letter or digit"
 
 
 class Job(TableSpec):
@@ -54,8 +59,8 @@ class Config(Settings):
     peers: dict[Name, str] = {}
     jobs: dict[Name, Job] = {}
     #: Seconds for which a peer may be silent during a run, and before its first answer.
-    patience: float = Field(default=300, gt=0)
-    greeting_patience: float = Field(default=20, gt=0)
+    patience: float = Field(default=300, gt=0, allow_inf_nan=False)
+    greeting_patience: float = Field(default=20, gt=0, allow_inf_nan=False)
     #: Worker processes; by default one for each CPU that the daemon may use.
     workers: int | None = Field(default=None, gt=0)
     #: The address of this party's own Dask scheduler, which then does the batch work.
@@ -64,3 +69,40 @@ class Config(Settings):
     #: "HOST:PORT" for /metrics and /health; off by default.
     monitor: str | None = None
     limits: Limits = Limits()
+
+    def faults(self) -> Iterator[str]:
+        """What is wrong beyond each setting's type, as "setting: cause; remedy"."""
+        holders: dict[PublicKey, str] = {}
+        for peer, text in self.peers.items():
+            try:
+                holder = holders.setdefault(PublicKey.parse(text), peer)
+            except InputError as error:
+                yield f"peers.{peer}: {error}"
+            else:
+                if holder != peer:
+                    yield f"peers.{peer}: {holder} has the same key; each party needs its own"
+        for name, job in self.jobs.items():
+            where = f"jobs.{name}.parties"
+            if self.name not in job.parties:
+                yield f"{where}: this party is not among them; add {self.name}"
+            for party in job.parties:
+                if job.parties.count(party) > 1:
+                    yield f"{where}: {party} is listed twice; list each party once"
+                if party != self.name and party not in self.peers:
+                    yield f"{where}: {party} is not pinned; add its public key under [peers]"
+        for where, tls in (("tls", self.tls), ("cluster_tls", self.cluster_tls)):
+            if tls.key and not tls.cert:
+                yield f"{where}.key: there is no certificate for this key; set {where}.cert too"
+        try:
+            if self.monitor is not None:
+                split_address(self.monitor)
+        except InputError as error:
+            yield f"monitor: {error}"
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """The host and port of "HOST:PORT". A bare port means loopback."""
+    host, _, port = address.rpartition(":")
+    if not re.fullmatch("[0-9]{1,5}", port) or not 0 < int(port) < 2**16:
+        raise InputError('not an address to listen on; write a port, or "HOST:PORT"')
+    return host.strip("[]") or "127.0.0.1", int(port)
