@@ -1,9 +1,10 @@
 """The settings that say where a table is and how its values are read. Light to import."""
 
+import unicodedata
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 MAX_COLUMNS = 4096
 MAX_CELL_BYTES = 2**20
@@ -22,6 +23,11 @@ class DateCleaning(Settings):
     date: str
 
 
+class NumberCleaning(Settings):
+    #: The decimal mark, which settles what 1,234 and 1.234 mean.
+    number: Literal[".", ","]
+
+
 class Greatest(Settings):
     greatest: str
 
@@ -31,7 +37,9 @@ class Least(Settings):
 
 
 #: "text" is the default: trimmed and in Unicode NFC. "none" compares the cell as it stands.
-Cleaning = Literal["text", "none", "case", "digits", "number", "date"] | DateCleaning
+Cleaning = (
+    Literal["text", "none", "case", "digits", "number", "date"] | DateCleaning | NumberCleaning
+)
 Keep = Literal["first", "last"] | Greatest | Least
 
 
@@ -49,6 +57,42 @@ class TableSpec(Settings):
     keep: Keep = "first"
     apply: Literal["files", "delete"] = "files"
 
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError("not an encoding; try utf-8, utf-16, cp1252 or gb18030") from None
+        return encoding
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        if separator in ("tab", "\\t"):
+            return "\t"
+        if separator is None or (
+            len(separator) == 1 and separator.isascii() and separator not in '"\r\n'
+        ):
+            return separator
+        raise ValueError('give one ASCII character, such as ";", or "tab"')
+
+    @model_validator(mode="after")
+    def _coherent_columns(self) -> Self:
+        lists = {"id": self.id_columns, "columns": self.columns}
+        lists |= {f"bags.{bag}": columns for bag, columns in self.bags.items()}
+        for setting, columns in lists.items():
+            if columns is not None and not (columns and all(map(fold_name, columns))):
+                raise ValueError(f"`{setting}` must name at least one column, and no blank one")
+        for bag in self.bags:
+            if len(kinds := self.cleanings(bag)) > 1:
+                raise ValueError(
+                    f"the columns of `bags.{bag}` are cleaned differently "
+                    f"({', '.join(sorted(kinds))}), so a value would not match itself in another "
+                    "of them; give them all the same `clean`"
+                )
+        return self
+
     @property
     def is_database(self) -> bool:
         return "://" in self.source
@@ -64,18 +108,25 @@ class TableSpec(Settings):
     def cleanings(self, bag: str | None) -> frozenset[str]:
         """The kinds of cleaning in a named bag, or in all columns; for the terms of a job.
 
-        Parties that share a bag must clean it alike. A date's format is each party's own affair.
+        Parties that share a bag must clean it alike. A date's format and a number's decimal mark
+        are each party's own affair.
         """
-        kinds = {
-            fold_name(column): "date" if isinstance(cleaning, DateCleaning) else cleaning
-            for column, cleaning in self.clean.items()
-        }
+        kinds = {fold_name(column): kind_of(cleaning) for column, cleaning in self.clean.items()}
         if bag is None:
-            ids = {fold_name(column) for column in self.id_columns}
-            return frozenset(kind for name, kind in kinds.items() if name not in ids) - {"text"}
+            compared = kinds.keys() - map(fold_name, self.id_columns)
+            if self.columns is not None:
+                compared = kinds.keys() & map(fold_name, self.columns)
+            return frozenset(kinds[name] for name in compared) - {"text"}
         return frozenset(kinds.get(fold_name(column), "text") for column in self.bags[bag])
+
+
+def kind_of(cleaning: Cleaning) -> str:
+    """A cleaning without its details."""
+    if isinstance(cleaning, str):
+        return cleaning
+    return "date" if isinstance(cleaning, DateCleaning) else "number"
 
 
 def fold_name(name: str) -> str:
     """A column's name as people mean it: without its letter case and stray spaces."""
-    return " ".join(name.split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())

@@ -1,0 +1,17 @@
+"""The source for a job's settings."""
+
+from pathlib import Path
+
+from twinless.daemon.tables.base import Source
+from twinless.daemon.tables.spec import TableSpec
+
+
+def open_source(spec: TableSpec, run: str, work: Path) -> Source:
+    """Reads nothing yet, and imports only the libraries that this format needs."""
+    if spec.is_database:
+        from twinless.daemon.tables.sql.source import DatabaseSource
+
+        return DatabaseSource(spec, run, work)
+    from twinless.daemon.tables.delimited import DelimitedSource
+
+    return DelimitedSource(spec, run, work)

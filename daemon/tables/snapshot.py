@@ -1,0 +1,206 @@
+"""All of a source that does not depend on its format."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from twinless.daemon.tables import ids as row_ids
+from twinless.daemon.tables.base import RowId
+from twinless.daemon.tables.cleaning import can_fail, clean
+from twinless.daemon.tables.columns import Layout, resolve
+from twinless.daemon.tables.keeping import Ranking
+from twinless.daemon.tables.spec import MAX_CELL_BYTES, Greatest, TableSpec
+from twinless.daemon.tables.store import Store
+from twinless.daemon.tables.values import BadCell, as_text, refuse
+from twinless.protocol.errors import InputError
+from twinless.protocol.table import Positions, Removal, Snapshot
+
+#: The settings that shape what is compared, and so belong in the digest.
+_SHAPING = {"table", "sheet", "encoding", "separator", "id", "columns", "bags", "clean", "keep"}
+_SHOWN = 5
+
+
+class SnapshotSource(ABC):
+    """A `Source` that copies its rows into the work folder and then answers from the copy.
+
+    A format supplies:
+
+    - `label`, which names the source at the start of an error;
+    - `chunks`, the rows;
+    - `hold`, and the other three steps of a commit if it changes its source.
+
+    It may replace `place`, `content_digest` and `write`, whose defaults suit a database. After
+    `read` it may use `layout`, `store` (the chunks as it gave them, with the columns renamed to
+    `layout.names`) and `take`. It raises `InputError` without the label, which `read` adds.
+    """
+
+    layout: Layout
+    store: Store
+
+    def __init__(self, spec: TableSpec, run: str, work: Path) -> None:
+        self.spec = spec
+        self.run = run
+        self.work = work
+        #: The headings as the source spells them. A format whose headings may be blank or
+        #: repeated sets this before its first chunk; otherwise it is that chunk's column names.
+        self.header: Sequence[str] = ()
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """Such as "customers.csv" or "table customers". Never a password."""
+
+    @abstractmethod
+    def chunks(self) -> Generator[pl.DataFrame, None, None]:
+        """Every row in source order, about `store.chunk_rows` at a time.
+
+        There is at least one chunk, even if it is empty, and all have the same columns and types.
+        Values keep their types: `values.as_text` gives each its text.
+        """
+
+    @abstractmethod
+    def hold(self, removal: Removal) -> None: ...
+
+    def hold_again(self) -> None:  # noqa: B027
+        """Nothing, for a source that is only read."""
+
+    def commit(self) -> None:  # noqa: B027
+        """Nothing, for a source that is only read."""
+
+    def roll_back(self) -> None:  # noqa: B027
+        """Nothing, for a source that is only read."""
+
+    def place(self, row: int) -> str:
+        """Where a person finds `row`, which is in the latest chunk or an earlier one."""
+        return f"row {row + 1}"
+
+    def content_digest(self) -> bytes:
+        """A digest of every cell in order, wherever the chunks were cut."""
+        digest = hashlib.sha256(repr(tuple(self.header)).encode())
+        for chunk in self.store.chunks():
+            text = io.BytesIO()
+            _texts(chunk).write_csv(text, include_header=False)
+            digest.update(text.getbuffer())
+        return digest.digest()
+
+    def write(self, removed: Positions, folder: Path) -> None:
+        """UTF-8 CSV of the canonical texts, where a null is nothing and an empty text is `""`."""
+        with (folder / "kept.csv").open("wb") as kept, (folder / "removed.csv").open("wb") as gone:
+            for index, parts in enumerate(self.store.part(removed)):
+                for file, part in zip((kept, gone), parts, strict=True):
+                    _texts(part).write_csv(file, include_header=index == 0)
+
+    def read(self) -> Snapshot:
+        self.store = Store(self.work / "rows")
+        self._ids = Store(self.work / "ids")
+        try:
+            self._copy()
+            self._check_unique()
+        except InputError as error:
+            raise InputError(f"{self.label}: {error}", error.reason) from None
+        settings = self.spec.model_dump_json(include=_SHAPING).encode()
+        digest = hashlib.sha256(self.content_digest() + settings).digest()
+        return Snapshot(self.store.rows, digest, self.layout.compared, self.layout.bags)
+
+    def ids(self) -> Iterator[pl.Series]:
+        return (chunk.to_series() for chunk in self._ids.chunks() if chunk.height)
+
+    def cells(self) -> Iterator[pl.DataFrame]:
+        cleanings = self.layout.cleanings
+        for chunk in self.store.chunks(self.layout.compared):
+            if chunk.height:
+                yield pl.DataFrame([clean(c, cleanings.get(c.name, "text")) for c in chunk])
+
+    def preference(self) -> Positions:
+        if self.layout.ranked is not None:
+            chunks = (chunk.to_series() for chunk in self.store.chunks([self.layout.ranked]))
+            return self._ranking.order(chunks, greatest=isinstance(self.spec.keep, Greatest))
+        if self.spec.keep == "last":
+            return np.arange(self.store.rows - 1, -1, -1, dtype=np.int64)
+        return np.arange(self.store.rows, dtype=np.int64)
+
+    def canonical_ids(self, ids: Sequence[RowId]) -> pl.Series:
+        return row_ids.requested(ids, self.layout)
+
+    def written_ids(self, rows: Positions) -> pl.DataFrame:
+        return _texts(self.take(rows, self.layout.ids))
+
+    def sample(self, rows: Positions) -> list[dict[str, str]]:
+        columns = list(dict.fromkeys(self.layout.ids + self.layout.compared))
+        return _texts(self.take(rows, columns)).fill_null("").to_dicts()
+
+    def take(self, rows: Positions, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """`rows` as they were read, in the order given."""
+        if np.all(rows[1:] >= rows[:-1]):
+            return pl.concat(self.store.take(rows, columns))
+        ascending, back = np.unique(rows, return_inverse=True)
+        return pl.concat(self.store.take(ascending, columns))[back]
+
+    def _copy(self) -> None:
+        with closing(self.chunks()) as chunks:
+            for index, chunk in enumerate(chunks):
+                if index == 0:
+                    self.header = self.header or chunk.columns
+                    self.layout = resolve(self.spec, self.header)
+                    self._ranking = Ranking(self.layout.cleanings.get(self.layout.ranked or ""))
+                chunk = chunk.clone()
+                chunk.columns = list(self.layout.names)
+                try:
+                    self._check_cells(chunk)
+                    ids = row_ids.canonical(chunk, self.layout)
+                except BadCell as bad:
+                    place = self.place(self.store.rows + bad.row)
+                    raise InputError(f"{place}, column {bad.column!r} {bad}") from None
+                if ids.has_nulls():
+                    empty = (ids.is_null().arg_true() + self.store.rows).to_list()
+                    raise InputError(
+                        f"the ID ({', '.join(self.layout.ids)}) is empty at {self._places(empty)}. "
+                        "Fill it in, or take out what is not a row of the table."
+                    )
+                self.store.append(chunk)
+                self._ids.append(ids.to_frame())
+
+    def _check_cells(self, chunk: pl.DataFrame) -> None:
+        for name in self.layout.used:
+            column = chunk[name]
+            if column.dtype in (pl.String, pl.Binary):
+                sizes = column.str.len_bytes() if column.dtype == pl.String else column.bin.size()
+                refuse(
+                    sizes > MAX_CELL_BYTES,
+                    name,
+                    f"is larger than the limit of {MAX_CELL_BYTES:,} bytes. "
+                    "Shorten the cell, or set `columns` without this column.",
+                )
+            elif column.dtype.is_nested() or column.dtype.is_object():
+                as_text(column)
+            if can_fail(cleaning := self.layout.cleanings.get(name, "text")):
+                clean(column, cleaning)
+        if self.layout.ranked is not None:
+            self._ranking.check(chunk[self.layout.ranked])
+
+    def _check_unique(self) -> None:
+        hashes = np.concatenate([c.to_series().hash().to_numpy() for c in self._ids.chunks()])
+        count, groups = row_ids.repeats(hashes, lambda rows: pl.concat(self._ids.take(rows))["id"])
+        if groups:
+            places = "; another at ".join(self._places(group) for group in groups[:3])
+            raise InputError(
+                f"the same ID ({', '.join(self.layout.ids)}) is repeated at {places}"
+                f"{f' ({count:,} repeats in all)' if count > 1 else ''}. "
+                "Give each row an ID of its own, or name more columns in `id`."
+            )
+
+    def _places(self, rows: Sequence[int]) -> str:
+        shown = ", ".join(self.place(row) for row in rows[:_SHOWN])
+        return shown + (" and more" if len(rows) > _SHOWN else "")
+
+
+def _texts(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([as_text(column) for column in frame])

@@ -1,0 +1,105 @@
+"""The one text of each typed value, so that files of any format and databases agree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from decimal import Decimal
+
+import polars as pl
+
+from twinless.protocol.errors import InputError
+
+
+class BadCell(Exception):
+    """A cell that cannot be used. Whoever knows the place of its chunk makes it an `InputError`."""
+
+    def __init__(self, row: int, column: str, problem: str) -> None:
+        super().__init__(problem)
+        self.row = row
+        self.column = column
+
+
+def refuse(bad: pl.Series, column: str, problem: str) -> None:
+    """Raise `BadCell` for the first row that is `bad`, if there is one."""
+    if bad.any():
+        raise BadCell(bad.arg_true()[0], column, problem)
+
+
+def rewrite(text: pl.Series, chosen: pl.Series, change: Callable[[str], str]) -> pl.Series:
+    """Change the few `chosen` cells in Python."""
+    if not chosen.any():
+        return text
+    rows = chosen.arg_true()
+    return text.clone().scatter(rows, [change(cell) for cell in text.gather(rows).to_list()])
+
+
+def has_text(dtype: pl.DataType) -> bool:
+    return not (dtype.is_nested() or dtype.is_object())
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Each value's canonical text. A null stays a null."""
+    dtype = column.dtype
+    if dtype == pl.String:
+        return column
+    if not has_text(dtype):
+        raise InputError(
+            f"column {column.name!r} holds lists or records, which cannot be compared. "
+            "Flatten it, or set `columns` without it."
+        )
+    if dtype.is_float():
+        return _float_text(column)
+    if isinstance(dtype, pl.Decimal) and dtype.scale:
+        return _without_zeros(column.cast(pl.String))
+    if isinstance(dtype, pl.Datetime):
+        if dtype.time_zone:
+            utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+            return _without_zeros(utc.dt.to_string("%Y-%m-%d %H:%M:%S%.9f")) + "Z"
+        # Spreadsheets and pandas hold a date as its midnight.
+        text = _without_zeros(column.dt.to_string("%Y-%m-%d %H:%M:%S%.9f"))
+        return text.str.strip_suffix(" 00:00:00")
+    if dtype == pl.Time:
+        return _without_zeros(column.dt.to_string("%H:%M:%S%.9f"))
+    if isinstance(dtype, pl.Duration):
+        return _duration_text(column, {"ms": 3, "us": 6, "ns": 9}[dtype.time_unit])
+    if dtype == pl.Binary:
+        return column.bin.encode("hex")
+    return column.cast(pl.String)
+
+
+def without_exponent(number: str) -> str:
+    """Exact, since neither step rounds."""
+    return format(Decimal(number), "f")
+
+
+def _float_text(column: pl.Series) -> pl.Series:
+    """The shortest digits that give the float back, written out in full."""
+    size = column.abs()
+    text = column.set(size == 0, 0.0).cast(pl.String).str.strip_suffix(".0")
+    if ((size > 1e4) | ((size < 1e-3) & (size > 0))).any():
+        return rewrite(text, text.str.contains("e", literal=True), without_exponent)
+    return text
+
+
+def _duration_text(column: pl.Series, digits: int) -> pl.Series:
+    """Like a time of day, which MySQL and spreadsheets hold as a duration."""
+    ticks = pl.first().to_physical()
+    seconds = ticks.abs() // 10**digits
+
+    def padded(number: pl.Expr, width: int = 2) -> pl.Expr:
+        return number.cast(pl.String).str.zfill(width)
+
+    text = pl.format(
+        "{}{}:{}:{}.{}",
+        pl.when(ticks < 0).then(pl.lit("-")).otherwise(pl.lit("")),
+        padded(seconds // 3600),
+        padded(seconds // 60 % 60),
+        padded(seconds % 60),
+        padded(ticks.abs() % 10**digits, digits),
+    )
+    return _without_zeros(column.to_frame().select(text.alias(column.name)).to_series())
+
+
+def _without_zeros(text: pl.Series) -> pl.Series:
+    """Shorten texts that all end in a decimal fraction."""
+    return text.str.strip_chars_end("0").str.strip_suffix(".")
