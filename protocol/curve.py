@@ -10,6 +10,11 @@ FIELD = mpz(2**255 - 19)
 ORDER = mpz(2**252 + 27742317777372353535851937790883648493)
 MONTGOMERY_A = mpz(486662)
 POINT_BYTES = 32
+SCALAR_BYTES = 32
+
+_ORDER_EIGHT_Y = mpz(0x05FC536D880238B13933C6D305ACDFD5F098EFF289F4C345B027B2C28F95E826)
+#: The y-coordinates of the eight Edwards points whose order divides 8.
+SMALL_ORDER_Y = frozenset({mpz(0), mpz(1), FIELD - 1, _ORDER_EIGHT_Y, FIELD - _ORDER_EIGHT_Y})
 
 _EIGHTH = invert(8, ORDER)
 _CLAMP_FLOOR = mpz(2**251)
@@ -48,3 +53,14 @@ def invert_all(values: Sequence[mpz], modulus: mpz) -> list[mpz]:
         prefixes[index] = prefixes[index] * inverse % modulus
         inverse = inverse * values[index] % modulus
     return prefixes
+
+
+def edwards_y(point: bytes) -> mpz:
+    """The y-coordinate of an encoded Edwards point, whose top bit is the sign of x."""
+    return mpz.from_bytes(point, "little").bit_clear(255)
+
+
+def montgomery_u(coordinates: Sequence[mpz]) -> list[mpz]:
+    """u = (1 + y)/(1 − y) for each Edwards y. The identity, y = 1, raises ZeroDivisionError."""
+    inverses = invert_all([1 - y for y in coordinates], FIELD)
+    return [(1 + y) * inverse % FIELD for y, inverse in zip(coordinates, inverses, strict=True)]

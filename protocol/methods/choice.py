@@ -1,0 +1,20 @@
+"""Picks the method that a job's terms name."""
+
+from collections.abc import Callable
+
+from twinless.protocol.methods.base import Method, Setting
+from twinless.protocol.methods.classic import Classic
+from twinless.protocol.methods.oblivious import Oblivious
+from twinless.protocol.terms import Terms
+
+MethodFactory = Callable[[Terms, Setting], Method]
+
+
+def choose_method(terms: Terms, setting: Setting) -> Method:
+    match terms.method:
+        case "oblivious":
+            return Oblivious(setting)
+        case "classic ffdhe3072":
+            return Classic(setting, "ffdhe3072")
+        case "classic ffdhe2048":
+            return Classic(setting, "ffdhe2048")
