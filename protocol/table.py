@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 #: Rows of a table, by their place among its data rows, counted from 0.
 Positions: TypeAlias = NDArray[np.int64]
+#: An ID as users give and get it: one text, or one for each ID column.
+RowId: TypeAlias = str | list[str]
 
 
 @dataclass(frozen=True)
@@ -57,5 +59,18 @@ class Table(Protocol):
     def preference(self) -> Positions:
         """All rows, those that the keep rule favours first."""
 
+    def canonical_ids(self, ids: Sequence[RowId]) -> pl.Series:
+        """The IDs that a request names, in the form that `ids` gives."""
+
+
+class Outlet(Protocol):
+    """Where a removal takes effect."""
+
     def prepare(self, removal: Removal) -> None:
         """Make sure that the removal can be committed, even after a crash, but show nothing yet."""
+
+    def hold_again(self) -> None:
+        """After a crash between `prepare` and the decision: take back what the crash let go."""
+
+    def roll_back(self) -> None:
+        """Undo `prepare`, if there was one. Safe to repeat."""

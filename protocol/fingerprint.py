@@ -1,0 +1,96 @@
+"""Turns one party's cells into the terms of its fingerprints.
+
+    one term for all the bags that only this party fills:  H(own key, their joint encoding)
+    one term for each cell of a bag that spans parties:     H(key of the run and the bag, value)
+
+A method's `Fold` hashes the terms and combines them by a commutative operation, so within a
+spanning bag it does not matter which column, or which party, holds a value.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from twinless.protocol.errors import InputError
+from twinless.protocol.hashing import derive
+from twinless.protocol.methods.base import MAX_TERMS, Fold, Term
+from twinless.protocol.table import Positions, Snapshot
+from twinless.protocol.terms import EVERYTHING, bag_label
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of each bag."""
+
+    own: tuple[tuple[str, ...], ...]
+    shared: dict[bytes, tuple[str, ...]]
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, spanning: frozenset[bytes]) -> Self:
+        if EVERYTHING in spanning:
+            bags = {EVERYTHING: snapshot.columns}
+        else:
+            bags = {bag_label(name): columns for name, columns in snapshot.bags.items()}
+        named = {column for columns in bags.values() for column in columns}
+        own = [columns for label, columns in bags.items() if label not in spanning]
+        own += [(column,) for column in snapshot.columns if column not in named]
+        shared = {label: columns for label, columns in bags.items() if label in spanning}
+        if bool(own) + sum(map(len, shared.values())) > MAX_TERMS:
+            raise InputError(
+                f"more than {MAX_TERMS:,} columns are interchangeable with other parties' columns. "
+                "List fewer in `columns`."
+            )
+        return cls(tuple(own), shared)
+
+    def encode_own(self, cells: pl.DataFrame) -> pl.Series | None:
+        """Each row's own bags as "length:value" for every cell, sorted within each bag."""
+        parts: list[pl.Expr] = []
+        for bag in self.own:
+            # By place, because polars would take some names for patterns.
+            values = [pl.nth(cells.get_column_index(column)) for column in bag]
+            if len(values) > 1:
+                ordered = pl.concat_list(values).list.sort()
+                values = [ordered.list.get(index) for index in range(len(bag))]
+            for value in values:
+                parts += [value.str.len_bytes(), value]
+        return cells.select(pl.concat_str(parts, separator=":")).to_series() if parts else None
+
+
+class Fingerprints:
+    """The fingerprints of the common rows, in the agreed order, from chunks in source order."""
+
+    def __init__(
+        self, layout: Layout, fold: Fold, own_key: bytes, run_key: bytes, slots: Positions
+    ) -> None:
+        """`slots` gives each source row's place in the agreed order, or -1."""
+        self._layout, self._fold, self._own_key, self._slots = layout, fold, own_key, slots
+        self._bag_keys = {label: derive("bag key", run_key, label) for label in layout.shared}
+        common = int(np.count_nonzero(slots >= 0))
+        self.values = np.empty(common, f"V{fold.width}")
+        #: A quick hash of each row's own bags, for the check that a removed row leaves a twin.
+        self.likeness: NDArray[np.uint64] = np.zeros(common, np.uint64)
+        self.rows_seen = 0
+
+    def add(self, cells: pl.DataFrame) -> None:
+        slots = self._slots[self.rows_seen : self.rows_seen + len(cells)]
+        self.rows_seen += len(cells)
+        wanted = slots >= 0
+        if not wanted.all():
+            cells, slots = cells.filter(wanted), slots[wanted]
+        if not len(slots):
+            return
+        own = self._layout.encode_own(cells)
+        if own is not None:
+            self.likeness[slots] = own.hash().to_numpy()
+        self.values[slots] = np.frombuffer(self._fold(self._terms(own, cells)), self.values.dtype)
+
+    def _terms(self, own: pl.Series | None, cells: pl.DataFrame) -> Iterator[Term]:
+        if own is not None:
+            yield self._own_key, own.cast(pl.Binary).to_list()
+        for label, columns in self._layout.shared.items():
+            for column in columns:
+                yield self._bag_keys[label], cells.get_column(column).cast(pl.Binary).to_list()

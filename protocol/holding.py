@@ -1,0 +1,182 @@
+"""A party's side of one run, next to its table: everything that grows with the rows.
+
+Scripts reach it with `consult`. What must outlive a restart is also put on the *shelf*, and is
+valid only together with the snapshot that it was made from.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twinless.protocol import removal
+from twinless.protocol.alignment.roster import Roster
+from twinless.protocol.digests import as_digests
+from twinless.protocol.errors import SourceChanged, TwinlessError, bad_message
+from twinless.protocol.hashing import derive
+from twinless.protocol.methods.base import Fold
+from twinless.protocol.table import Outlet, Positions, Removal, RowId, Snapshot, Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from twinless.protocol.fingerprint import Fingerprints
+
+
+class Shelf(Protocol):
+    """Named values that last until the run ends. Each is stored whole or not at all."""
+
+    def __contains__(self, name: str, /) -> bool: ...
+    def __getitem__(self, name: str, /) -> bytes: ...
+    def __setitem__(self, name: str, value: bytes, /) -> None: ...
+
+
+@dataclass(frozen=True)
+class Opening:
+    #: Rows in the table, and those of them that take part.
+    rows: int
+    declared: int
+    aligned: bool
+    contribution: bytes = field(repr=False)
+    method_secret: bytes = field(repr=False)
+
+
+class Holding:
+    roster: Roster
+    _fingerprints: Fingerprints
+    _chunks: Iterator[pl.DataFrame]
+
+    def __init__(
+        self, run: str, table: Table, outlet: Outlet, shelf: Shelf, named: Sequence[RowId] | None
+    ) -> None:
+        """`named` are the IDs to which the request narrows the run, if any."""
+        self._run, self._table, self._outlet = run, table, outlet
+        self._shelf, self._named = shelf, named
+        self._read: Snapshot | None = None
+        self._batches = 0
+        self._likeness: NDArray[np.uint64] = np.zeros(0, np.uint64)
+        self.removal: Removal | None = None
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        assert self._read is not None, "every epoch begins with `open`"
+        return self._read
+
+    def _pin(self, name: str, value: bytes) -> bytes:
+        """Shelve `value`, unless an earlier epoch has; return what is on the shelf."""
+        if name not in self._shelf:
+            self._shelf[name] = value
+        return self._shelf[name]
+
+    def _secret(self, purpose: str, size: int = 32) -> bytes:
+        return derive(purpose, self._pin("secret", secrets.token_bytes(64)), size=size)
+
+    def open(self) -> Opening:
+        """Begin an epoch: let go of an earlier one's preparation, and read the table if need be."""
+        self._outlet.roll_back()
+        self.removal = None
+        if self._read is None:
+            snapshot = self._table.read()
+            if self._pin("snapshot", snapshot.digest) != snapshot.digest:
+                raise SourceChanged("the source changed while the run was interrupted. Run again.")
+            only = None if self._named is None else self._table.canonical_ids(self._named)
+            self.roster = Roster(derive("roster salt", self._run), self._table.ids(), only)
+            self._read = snapshot
+        aligned = "alignment" in self._shelf
+        if aligned:
+            self.roster.restore(self._shelf["alignment"])
+        return Opening(
+            rows=self._read.rows,
+            declared=len(self.roster),
+            aligned=aligned,
+            contribution=self._secret("run key share"),
+            method_secret=self._secret("method secret", 64),
+        )
+
+    def bind(self, run_key: bytes) -> None:
+        """Finished tags count only under the secrets and terms that every party had then."""
+        if self._pin("run-key", run_key) != run_key:
+            raise TwinlessError(
+                "a party lost its work files or changed its terms during the run. Run again."
+            )
+
+    def keep_alignment(self) -> None:
+        self._shelf["alignment"] = self.roster.save()
+
+    def _slots(self) -> Positions:
+        slots = np.full(self._snapshot.rows, -1)
+        slots[self.roster.common] = np.arange(self.roster.common_count())
+        return slots
+
+    def begin_fingerprints(self, fold: Fold, spanning: frozenset[bytes]) -> None:
+        # Here, so that the daemon can name these methods without loading polars.
+        from twinless.protocol.fingerprint import Fingerprints, Layout
+
+        layout = Layout.of(self._snapshot, spanning)
+        own_key, run_key = self._secret("own bags key"), self._shelf["run-key"]
+        self._fingerprints = Fingerprints(layout, fold, own_key, run_key, self._slots())
+        self._likeness = self._fingerprints.likeness
+        self._chunks = self._table.cells()
+
+    def fingerprint_more(self) -> int | None:
+        """Do one chunk and say how many source rows are done; None at the end."""
+        cells = next(self._chunks, None)
+        if cells is None:
+            assert self._fingerprints.rows_seen == self._snapshot.rows
+            return None
+        self._fingerprints.add(cells)
+        return self._fingerprints.rows_seen
+
+    def fingerprints(self, start: int, stop: int) -> bytes:
+        return self._fingerprints.values[start:stop].tobytes()
+
+    def finished_batches(self, batches: int) -> bytes:
+        self._batches = batches
+        return bytes(f"tags-{batch}" in self._shelf for batch in range(batches))
+
+    def keep_tags(self, batch: int, tags: bytes) -> None:
+        self._shelf[f"tags-{batch}"] = tags
+
+    def _forget_fingerprints(self) -> None:
+        vars(self).pop("_fingerprints", None)
+
+    def propose(self, max_removed: float | None) -> tuple[bytes, dict[int, int]]:
+        """At the leader: the list of rows to remove, and the number of groups of each size."""
+        self._forget_fingerprints()
+        favoured = self._slots()[self._table.preference()]
+        favoured = favoured[favoured >= 0]
+        tags = as_digests(b"".join(self._shelf[f"tags-{batch}"] for batch in range(self._batches)))
+        keepers = removal.find_keepers(tags, favoured)
+        del tags, favoured
+        removed = keepers != np.arange(len(keepers))
+        keepers = keepers[removed]
+        if (self._likeness[removed] != self._likeness[keepers]).any():
+            raise bad_message(None, "values that make different rows look equal")
+        removal.check_share(len(keepers), self._snapshot.rows, max_removed)
+        common = self.roster.common
+        rows, kept_for = common[removed], common[keepers]
+        order = np.argsort(rows)
+        self.removal = Removal(rows[order], np.unique(kept_for), kept_for[order])
+        return removal.encode_list(removed), removal.group_sizes(keepers)
+
+    def accept(self, leader: str, bits: bytes, max_removed: float | None) -> int:
+        """At a follower: check the leader's list, and say how many rows it removes."""
+        self._forget_fingerprints()
+        common = self.roster.common
+        removed = removal.decode_list(leader, bits, len(common))
+        twins = removal.find_twins(leader, self._likeness, removed)
+        removal.check_share(int(removed.sum()), self._snapshot.rows, max_removed)
+        self.removal = Removal(np.sort(common[removed]), np.sort(common[twins]))
+        return len(self.removal.removed)
+
+    def prepare(self) -> None:
+        assert self.removal is not None
+        self._outlet.prepare(self.removal)
+
+    def hold_again(self) -> None:
+        self._outlet.hold_again()
