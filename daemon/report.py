@@ -44,6 +44,10 @@ class Summary(BaseModel):
     #: Things that a person should know, in plain words.
     notes: list[str] = []
 
+    def as_file(self) -> bytes:
+        """summary.json. A follower's has no `groups`."""
+        return self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n"
+
 
 class Failure(BaseModel):
     reason: Reason
@@ -53,6 +57,8 @@ class Failure(BaseModel):
     text: str
     #: Whether this party's own settings, request or table were at fault (exit status 2).
     bad_input: bool = False
+    #: The peer that found the fault and has the details, unless this party did.
+    finder: str | None = None
 
 
 class Report(BaseModel):

@@ -1,0 +1,113 @@
+"""Answers the party's own requests: run, cancel and check."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from pydantic_core import to_json
+
+from twinless.daemon.control.messages import Reply, Request
+from twinless.daemon.journal import Entry
+from twinless.daemon.ports import Responder
+from twinless.daemon.probes import Prober
+from twinless.daemon.report import Report
+from twinless.daemon.runs.account import new_run_id
+from twinless.daemon.runs.briefs import terms_of
+from twinless.daemon.runs.registry import Registry
+from twinless.daemon.services import Services
+from twinless.protocol.errors import InputError
+from twinless.protocol.hashing import derive
+
+
+@dataclass(frozen=True)
+class _Replier:
+    """Passes a run's reports on to one requester."""
+
+    request_id: str
+    respond: Responder
+
+    def __call__(self, report: Report) -> None:
+        self.respond(Reply(request_id=self.request_id, final=report.over, report=report))
+
+
+class Clerk:
+    def __init__(
+        self, services: Services, runs: Registry, prober: Prober, tasks: asyncio.TaskGroup
+    ) -> None:
+        self._services, self._config, self._journal = services, services.config, services.journal
+        self._runs, self._prober, self._tasks = runs, prober, tasks
+        self._one_at_a_time = asyncio.Lock()
+
+    async def handle(self, request: Request, respond: Responder) -> None:
+        # Shielded: a dropped connection must not leave a run in the journal but not in hand.
+        await asyncio.shield(self._handle(request, respond))
+
+    async def _handle(self, request: Request, respond: Responder) -> None:
+        if request.action == "check":
+            self._tasks.create_task(self._check(request, respond))
+            return
+        async with self._one_at_a_time:
+            try:
+                run = await (self._run if request.action == "run" else self._cancel)(request)
+            except InputError as error:
+                self._services.log.warning("request refused", action=request.action)
+                respond(Reply(request_id=request.request_id, final=True, error=str(error)))
+                return
+            replier = _Replier(request.request_id, respond)
+            if runner := self._runs.get(run):
+                runner.watch(replier)
+            elif entry := await self._journal.by_run(run):
+                replier(entry.report)
+
+    async def _check(self, request: Request, respond: Responder) -> None:
+        findings = await self._prober.ask_all()
+        respond(Reply(request_id=request.request_id, final=True, findings=findings))
+
+    async def _cancel(self, request: Request) -> str:
+        run = (await self._journal.by_prefix(request.run or "")).report.run
+        if runner := self._runs.get(run):
+            self._runs.cancel(runner)
+        return run
+
+    async def _run(self, request: Request) -> str:
+        named = None if request.ids is None else to_json(request.ids)
+        digest = named and (await asyncio.to_thread(derive, "named IDs", named)).hex()
+        if known := await self._journal.by_request(request.request_id):
+            report = known.report
+            same_ids = digest in (None, known.ids_digest)  # a repeat need not bring them again
+            if (report.job, report.dry_run) != (request.job, request.dry_run) or not same_ids:
+                raise InputError(
+                    f"this request ID was used for a different request (run {report.run}). "
+                    "Choose a new one."
+                )
+            return report.run
+
+        job = self._config.jobs.get(request.job or "")
+        if request.job is None or job is None:
+            jobs = ", ".join(self._config.jobs) or "none"
+            raise InputError(
+                f"the daemon has no job {request.job!r}; it has: {jobs}. "
+                "If the job is new, restart the daemon."
+            )
+        if len(self._runs.waiting) >= self._config.limits.waiting:
+            raise InputError(
+                f"{len(self._runs.waiting):,} requests are waiting already. "
+                "Ask again later, or raise limits.waiting."
+            )
+        report = Report(
+            run=new_run_id(),
+            job=request.job,
+            leader=self._config.name,
+            status="waiting",
+            dry_run=request.dry_run,
+            request_id=request.request_id,
+            requested_by=request.requested_by,
+            named_ids=None if request.ids is None else len(request.ids),
+            terms=dict(terms_of(job).plain().items()),
+            created=datetime.now(UTC),
+        )
+        entry = Entry(report=report, parties=job.parties, ids_digest=digest or None)
+        await self._journal.save(entry, named)
+        self._services.log.info("request accepted", run=report.run, job=report.job)
+        self._runs.lead(entry)
+        return report.run

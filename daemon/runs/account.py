@@ -1,0 +1,100 @@
+"""Keeps a run's report up to date: what each stage costs, and how the run ended."""
+
+import secrets
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from twinless.daemon.journal import Entry
+from twinless.daemon.report import Failure, StageCost, Summary
+from twinless.protocol.effects import Checkpoint
+from twinless.protocol.errors import InputError, TwinlessError
+from twinless.protocol.faults import Hearsay
+from twinless.protocol.states import OVER, State
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(8)}"
+
+
+def failure_of(error: TwinlessError, me: str) -> Failure:
+    return Failure(
+        reason=error.reason,
+        party=error.culprit or me,
+        text=str(error),
+        bad_input=isinstance(error, InputError),
+        finder=error.finder if isinstance(error, Hearsay) else None,
+    )
+
+
+def note_checkpoint(entry: Entry, checkpoint: Checkpoint, failure: Failure | None) -> None:
+    entry.checkpoint = checkpoint
+    report = entry.report
+    report.status, report.stage, report.failure = "running", checkpoint.state.value, failure
+    if checkpoint.state in OVER:
+        report.status = "done" if checkpoint.state is State.DONE else "failed"
+        report.stage, report.ended = None, datetime.now(UTC)
+
+
+class Meter:
+    """Books time and bytes to the current stage."""
+
+    def __init__(self, costs: dict[str, StageCost]) -> None:
+        self._costs = costs
+        self.current = StageCost()
+        self._since = time.monotonic()
+
+    def enter(self, state: State) -> None:
+        now = time.monotonic()
+        self.current.seconds = round(self.current.seconds + now - self._since, 3)
+        self._since = now
+        if state not in OVER:
+            self.current = self._costs.setdefault(state.value, StageCost())
+
+
+def summarise(entry: Entry, me: str) -> Summary:
+    """The summary of a run that has been decided, up to that decision."""
+    report, tally = entry.report, entry.checkpoint.tally
+    assert tally is not None
+    notes = []
+    if report.named_ids is not None and report.named_ids > tally.declared[me]:
+        notes.append(
+            f"Of the {report.named_ids:,} IDs named, {report.named_ids - tally.declared[me]:,} "
+            "are repeats or are not in the source."
+        )
+    if empty := [party for party, rows in tally.declared.items() if not rows]:
+        notes.append(f"No IDs are in common, because {' and '.join(empty)} brought no rows.")
+    elif not tally.common:
+        notes.append(
+            "No IDs are in common. Check that `id` names the same thing at every party and is "
+            "spelt alike: leading zeros, letter case, prefixes, 7 against 7.0."
+        )
+    sizes = tally.group_sizes
+    return Summary(
+        run=report.run,
+        job=report.job,
+        party=me,
+        leader=report.leader,
+        dry_run=report.dry_run,
+        rows=tally.rows,
+        common=tally.common,
+        distinct=tally.common - tally.removed,
+        removed=tally.removed,
+        declared=tally.declared,
+        stages={
+            stage: cost.model_copy()
+            for stage, cost in entry.costs.items()
+            if stage != State.COMMITTING
+        },
+        groups=None if sizes is None else sum(sizes.values()),
+        group_sizes=sizes,
+        notes=notes,
+    )
+
+
+def unconfirmed_notes(followers: Iterable[str]) -> list[str]:
+    return [
+        f"{follower} has not confirmed the removal yet. It is bound to it, and applies it as soon "
+        "as its daemon reaches ours."
+        for follower in sorted(followers)
+    ]

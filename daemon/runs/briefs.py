@@ -1,0 +1,70 @@
+"""From this party's settings to what the protocol needs to know of them."""
+
+from collections.abc import Iterable
+
+from twinless.daemon.config import Config, Job
+from twinless.daemon.report import Report
+from twinless.protocol.cast import Cast
+from twinless.protocol.effects import Brief
+from twinless.protocol.errors import Reason, TwinlessError
+from twinless.protocol.identity import PublicKey, SecretKey
+from twinless.protocol.keyring import Keyring
+from twinless.protocol.terms import EVERYTHING, Bag, Terms, bag_label, compare
+
+
+def keyring_for(config: Config, key: SecretKey) -> Keyring:
+    peers = {name: PublicKey.parse(text) for name, text in config.peers.items()}
+    return Keyring(config.name, key, peers)
+
+
+def _bag(label: bytes, cleanings: Iterable[str]) -> Bag:
+    return Bag(label=label, cleaning=" and ".join(sorted(cleanings)) or "text")
+
+
+def terms_of(job: Job) -> Terms:
+    if job.match == "unordered":
+        bags = [_bag(EVERYTHING, job.cleanings(None))]
+    else:
+        bags = [_bag(bag_label(name), job.cleanings(name)) for name in sorted(job.bags)]
+    return Terms.model_validate(
+        {
+            "parties": tuple(sorted(job.parties)),
+            "match": job.match,
+            "method": f"classic {job.group}" if job.method == "classic" else job.method,
+            "align": job.align,
+            "bags": tuple(bags),
+        }
+    )
+
+
+def consent(config: Config, peer: str, name: str, terms: Terms) -> Job:
+    """The job `name`, if this party has agreed to run it with `peer` on `terms`."""
+    job = config.jobs.get(name)
+    if job is None:
+        raise TwinlessError(
+            f'{peer} asked for the job "{name}", which is not set here. Add it if you agree.',
+            Reason.UNKNOWN_JOB,
+        )
+    compare(terms_of(job), terms, peer)
+    if peer not in job.parties:
+        raise TwinlessError(f'{peer} is no party to the job "{name}".', Reason.UNKNOWN_JOB)
+    return job
+
+
+def brief_for(config: Config, report: Report, capacity: int) -> Brief:
+    job = config.jobs[report.job]
+    terms = terms_of(job)
+    lone = [name for name, columns in job.bags.items() if len(columns) == 1]
+    return Brief(
+        run=report.run,
+        job=report.job,
+        cast=Cast(config.name, report.leader, terms.parties),
+        terms=terms,
+        dry_run=report.dry_run,
+        lone_bags=tuple(lone) if job.match == "ordered" else (),
+        max_removed=job.max_removed,
+        max_peer_rows=config.limits.peer_rows,
+        window=2 * capacity + 2,  # one at work and one on its way for each worker, and a margin
+        patience=config.patience,
+        greeting_patience=config.greeting_patience,
+    )

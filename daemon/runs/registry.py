@@ -1,0 +1,104 @@
+"""The runs that a daemon has in hand, and whose turn it is."""
+
+import asyncio
+from contextlib import suppress
+
+from twinless.daemon.journal import Entry
+from twinless.daemon.runs import account
+from twinless.daemon.runs.folder import WorkFolder
+from twinless.daemon.runs.runner import Runner
+from twinless.daemon.services import Services
+from twinless.protocol.effects import Checkpoint
+from twinless.protocol.errors import InputError, TwinlessError
+from twinless.protocol.faults import to_abort
+from twinless.protocol.states import ENGAGED, State
+
+
+class Registry:
+    """Runs that this party leads wait for their turn. Runs that it follows never wait for those,
+    or two parties that each lead one could wait for each other."""
+
+    def __init__(self, services: Services, tasks: asyncio.TaskGroup) -> None:
+        self._services, self._config, self._tasks = services, services.config, tasks
+        self.active: dict[str, Runner] = {}
+        self.waiting: dict[str, Runner] = {}
+
+    def get(self, run: str) -> Runner | None:
+        return self.active.get(run) or self.waiting.get(run)
+
+    def led_by(self, leader: str) -> list[Runner]:
+        return [runner for runner in self.active.values() if runner.report.leader == leader]
+
+    def lead(self, entry: Entry) -> Runner:
+        runner = self.waiting[entry.report.run] = Runner(self._services, entry)
+        self._take_turns()
+        return runner
+
+    def follow(self, entry: Entry) -> Runner:
+        runner = Runner(self._services, entry)
+        self._activate(runner)
+        return runner
+
+    def cancel(self, runner: Runner) -> None:
+        runner.cancel()
+        if self.waiting.pop(runner.report.run, None):
+            self._activate(runner)
+
+    async def close(self, entry: Entry, error: TwinlessError) -> None:
+        """Record a run as failed without taking it up. Peers learn of it when they next speak."""
+        me = self._config.name
+        checkpoint = Checkpoint(state=State.FAILED, abort=to_abort(error, me))
+        account.note_checkpoint(entry, checkpoint, account.failure_of(error, me))
+        with suppress(TwinlessError):
+            await self._services.journal.save(entry)
+
+    async def resume(self) -> None:
+        """Take up what the last daemon on this state folder left unfinished."""
+        unfinished = await self._services.journal.unfinished()
+        orphans = [entry for entry in unfinished if not self._still_configured(entry)]
+        for entry in orphans:
+            report = entry.report
+            changed = f'the job "{report.job}" was removed or its parties changed'
+            if entry.checkpoint.state in ENGAGED | {State.CONFIRMING}:
+                raise InputError(
+                    f"{changed}, but its run {report.run} is being committed. "
+                    "Put the job back as it was until that run has ended."
+                )
+            await self.close(entry, InputError(f"{changed} during the run. Run again."))
+        resumed = [entry for entry in unfinished if entry not in orphans]
+        wanted = {entry.report.run for entry in resumed}
+        for folder in WorkFolder.all_in(self._config.state):
+            if folder.path.name not in wanted:
+                await asyncio.to_thread(folder.wipe)
+        for entry in resumed:
+            runner = Runner(self._services, entry)
+            if entry.checkpoint.state is State.WAITING:
+                self.waiting[entry.report.run] = runner
+            else:
+                self._activate(runner)
+                runner.start()
+        self._take_turns()
+
+    def _still_configured(self, entry: Entry) -> bool:
+        job = self._config.jobs.get(entry.report.job)
+        return job is not None and set(job.parties) == set(entry.parties)
+
+    def _take_turns(self) -> None:
+        for run, runner in list(self.waiting.items()):
+            leading = [other.report.job for other in self.led_by(self._config.name)]
+            if len(leading) >= self._config.limits.runs:
+                return
+            # Two runs that delete from one table would only find each other's changes.
+            job = runner.report.job
+            if self._config.jobs[job].apply != "delete" or job not in leading:
+                self._activate(self.waiting.pop(run))
+                runner.start()
+
+    def _activate(self, runner: Runner) -> None:
+        async def see_through() -> None:
+            await runner.run()
+            del self.active[runner.report.run]
+            self._take_turns()
+
+        self.active[runner.report.run] = runner
+        self._tasks.create_task(see_through())

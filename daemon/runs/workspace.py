@@ -1,0 +1,68 @@
+"""What a run's table process holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter
+
+from twinless.daemon.config import Job
+from twinless.daemon.report import Summary
+from twinless.daemon.runs.disk import FolderShelf
+from twinless.daemon.runs.folder import WorkFolder
+from twinless.protocol.holding import Holding
+from twinless.protocol.script import Resident
+from twinless.protocol.table import RowId
+
+if TYPE_CHECKING:
+    from twinless.daemon.runs.outlet import FolderOutlet
+    from twinless.daemon.tables.base import Source
+
+
+@dataclass(frozen=True)
+class Workspace(Resident):
+    """Made in the daemon, but its methods run in the table process, which alone loads polars."""
+
+    run: str
+    job_name: str
+    job: Job
+    folder: WorkFolder
+    #: The IDs that the request named, as JSON.
+    named: bytes | None
+
+    @cached_property
+    def _source(self) -> Source:
+        from twinless.daemon.tables.opening import open_source
+
+        self.folder.source.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return open_source(self.job, self.run, self.folder.source)
+
+    @cached_property
+    def _outlet(self) -> FolderOutlet:
+        from twinless.daemon.runs.outlet import FolderOutlet
+
+        return FolderOutlet(self._source, self.run, self.job_name, self.job.output, self.folder)
+
+    @cached_property
+    def _holding(self) -> Holding:
+        named = None if self.named is None else TypeAdapter(list[RowId]).validate_json(self.named)
+        return Holding(self.run, self._source, self._outlet, FolderShelf(self.folder.shelf), named)
+
+    def consult(self, function: Callable[..., Any], *args: Any) -> Any:
+        return function(self._holding, *args)
+
+    def commit(self, summary: Summary) -> Summary:
+        return self._outlet.commit(summary)
+
+    def roll_back(self) -> None:
+        self._outlet.roll_back()
+
+    def samples(self) -> list[list[dict[str, str]]]:
+        """Empty at a follower, and after a restart."""
+        from twinless.daemon.runs.outlet import sample_groups
+
+        removal = self._holding.removal
+        return sample_groups(self._source, removal) if removal else []

@@ -1,0 +1,60 @@
+"""The daemon on RabbitMQ."""
+
+import asyncio
+import signal
+from contextlib import AsyncExitStack
+
+import structlog
+
+from twinless.daemon.broker.desk import BrokerDesk
+from twinless.daemon.broker.post import BrokerPost
+from twinless.daemon.config import Config
+from twinless.daemon.control.messages import PeerFinding
+from twinless.daemon.loading import load_key
+from twinless.daemon.monitor import Monitor
+from twinless.daemon.node import running
+from twinless.daemon.probes import Prober
+from twinless.daemon.runs.briefs import keyring_for
+from twinless.daemon.tasks import background
+from twinless.daemon.workers.hosts import TableHosts
+from twinless.daemon.workers.pool import Pool
+from twinless.protocol.reception import screen
+
+
+async def serve(config: Config) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    log = structlog.get_logger().bind(party=config.name)
+    key = load_key(config)
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    post, desk, monitor = BrokerPost(config), BrokerDesk(config, key), Monitor()
+    async with AsyncExitStack() as stack:
+        executor = await stack.enter_async_context(Pool(config.workers))
+        hosts = await stack.enter_async_context(TableHosts())
+        tasks = await stack.enter_async_context(background())
+        await stack.enter_async_context(
+            running(config, key, post, desk, executor, hosts, monitor, log)
+        )
+        if config.monitor:
+            tasks.create_task(monitor.serve(config.monitor, lambda: post.trouble or desk.trouble))
+        log.info("serving", jobs=sorted(config.jobs), workers=executor.capacity)
+        await stop.wait()
+        log.info("stopping")
+
+
+async def ask_peers(config: Config) -> list[PeerFinding]:
+    """Probe the peers in the daemon's stead. It must not be running: this reads its queues."""
+    keyring, post = keyring_for(config, load_key(config)), BrokerPost(config)
+    prober = Prober(config, keyring, post.send)
+
+    def take(peer: str, frame: bytes) -> None:
+        arrival, notice = screen(keyring, peer, frame)
+        if notice:
+            post.send(peer, notice)
+        if arrival:
+            prober.take(arrival)
+
+    async with background() as tasks:
+        tasks.create_task(post.serve(take))
+        return await prober.ask_all()

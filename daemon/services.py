@@ -1,0 +1,31 @@
+"""What all the runs of one daemon share."""
+
+from dataclasses import dataclass
+
+from structlog.typing import FilteringBoundLogger
+
+from twinless.daemon.config import Config
+from twinless.daemon.journal import Journal
+from twinless.daemon.monitor import Monitor
+from twinless.daemon.outbox import Outbox
+from twinless.daemon.ports import Post
+from twinless.daemon.workers.executor import Executor
+from twinless.daemon.workers.hosts import TableHosts
+from twinless.protocol.keyring import Keyring
+
+
+@dataclass(frozen=True)
+class Services:
+    config: Config
+    keyring: Keyring
+    post: Post
+    journal: Journal
+    outbox: Outbox
+    executor: Executor
+    hosts: TableHosts
+    monitor: Monitor
+    log: FilteringBoundLogger
+
+    def send(self, peer: str, frame: bytes) -> None:
+        self.monitor.frame(peer, "sent", len(frame))
+        self.post.send(peer, frame)

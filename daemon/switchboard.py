@@ -1,0 +1,113 @@
+"""Takes every frame from a peer to where it belongs: a run, a probe, a new run or the journal."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from twinless.daemon.journal import Entry
+from twinless.daemon.probes import Prober
+from twinless.daemon.report import Report
+from twinless.daemon.runs.briefs import consent
+from twinless.daemon.runs.registry import Registry
+from twinless.daemon.services import Services
+from twinless.protocol.envelope import Channel
+from twinless.protocol.errors import Reason, TwinlessError
+from twinless.protocol.reception import Arrival, answer_for_past, answer_for_unknown, screen
+from twinless.protocol.signals import Hello, Mismatch, Signal
+
+#: Frames that wait for a look at the journal. More are dropped; whatever matters comes again.
+_MAX_STRAYS = 1000
+_MAX_STRAY_BYTES = 2**16
+
+
+class Switchboard:
+    def __init__(self, services: Services, runs: Registry, prober: Prober) -> None:
+        self._services, self._config = services, services.config
+        self._runs, self._prober = runs, prober
+        self._strays: asyncio.Queue[Arrival] = asyncio.Queue(_MAX_STRAYS)
+        self._warned: set[tuple[str, str]] = set()
+
+    def take(self, peer: str, frame: bytes) -> None:
+        arrival, notice = screen(self._services.keyring, peer, frame)
+        if notice:
+            self._services.send(peer, notice)
+        if arrival is None:
+            self._services.monitor.dropped(peer)
+            self._warn_once(peer, "dropped an unreadable message; `twinless check` tests the keys")
+            return
+        self._services.monitor.frame(peer, "received", len(frame))
+        if isinstance(arrival.signal, Mismatch) and arrival.signal.what == "version":
+            self._warn_once(peer, "the peer speaks another wire version")
+        if self._prober.take(arrival) or self._to_live_run(arrival):
+            return
+        if arrival.header.channel is not Channel.LETTER and len(frame) <= _MAX_STRAY_BYTES:
+            with suppress(asyncio.QueueFull):
+                self._strays.put_nowait(arrival)
+
+    async def serve(self) -> None:
+        """Deal with the frames of runs that are not live, one by one."""
+        while True:
+            arrival = await self._strays.get()
+            if not self._to_live_run(arrival):
+                with suppress(TwinlessError):  # the journal cannot be read; the peer asks again
+                    await self._take_stray(arrival)
+
+    def _to_live_run(self, arrival: Arrival) -> bool:
+        runner = self._runs.active.get(arrival.header.run)
+        if runner:
+            runner.deliver(arrival)
+        return runner is not None
+
+    async def _take_stray(self, arrival: Arrival) -> None:
+        peer, header = arrival.peer, arrival.header
+        entry = await self._services.journal.by_run(header.run)
+        if entry is None and arrival.invites and isinstance(arrival.signal, Hello):
+            entry = await self._admit(arrival, arrival.signal)
+        answer: Signal | None = None
+        if entry is None:
+            answer = answer_for_unknown(arrival, self._config.name)
+        elif peer in entry.parties:
+            answer = answer_for_past(arrival, entry.checkpoint)
+        if answer:
+            frame = self._services.keyring.seal_signal(peer, header.run, header.epoch, answer)
+            self._services.send(peer, frame)
+
+    async def _admit(self, arrival: Arrival, hello: Hello) -> Entry:
+        """Follow the run that `hello` opens, or record why not."""
+        leader = arrival.peer
+        report = Report(
+            run=arrival.header.run,
+            job=hello.job,
+            leader=leader,
+            status="waiting",
+            dry_run=hello.dry_run,
+            terms=dict(hello.terms.plain().items()),
+            created=datetime.now(UTC),
+        )
+        entry = Entry(report=report, parties=hello.terms.parties)
+        try:
+            consent(self._config, leader, hello.job, hello.terms)
+            # Twice the limit, because a follower may end a run later than its leader does.
+            if len(self._runs.led_by(leader)) >= 2 * self._config.limits.runs:
+                raise TwinlessError(
+                    f"{leader} leads too many runs here already. Raise limits.runs to allow more.",
+                    Reason.BUSY,
+                )
+        except TwinlessError as error:
+            self._services.log.warning(
+                "run refused",
+                run=report.run,
+                job=report.job,
+                peer=leader,
+                reason=error.reason.value,
+            )
+            entry.parties = (leader, *entry.parties)
+            await self._runs.close(entry, error)
+        else:
+            self._runs.follow(entry).deliver(arrival)
+        return entry
+
+    def _warn_once(self, peer: str, what: str) -> None:
+        if (peer, what) not in self._warned:
+            self._warned.add((peer, what))
+            self._services.log.warning(what, peer=peer)
