@@ -1,14 +1,9 @@
 """Open intersection of one shard: the followers show the leader their digests."""
 
-from twinless.protocol.alignment.shards import Shard, sized
+from twinless.protocol.alignment.shards import Shard, fetch_list, offer_list
 from twinless.protocol.cast import Cast
-from twinless.protocol.codec import Message
 from twinless.protocol.digests import DIGEST_BYTES, as_digests, sort_order
-from twinless.protocol.script import Script, compute, receive, send
-
-
-class OpenIds(Message):
-    digests: bytes
+from twinless.protocol.script import Script, compute
 
 
 def intersect(cast: Cast, shard: Shard) -> Script[bytes]:
@@ -17,11 +12,10 @@ def intersect(cast: Cast, shard: Shard) -> Script[bytes]:
     if cast.leads:
         common = shard.digests
         for peer in cast.followers:
-            message = yield from receive(peer, OpenIds, shard.number)
-            theirs = sized(peer, message.digests, shard.sizes[peer] * DIGEST_BYTES, "an ID list")
+            theirs = yield from fetch_list(peer, shard.sizes[peer], shard.number)
             common = yield from compute(_held_by_both, common, theirs)
     else:
-        yield from send(cast.leader, OpenIds(digests=shard.digests), shard.number)
+        yield from offer_list(cast.leader, shard.digests, shard.number)
     yield from shard.report(1, 1)
     return common
 

@@ -8,6 +8,7 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twinless.protocol.digests import DIGEST_BYTES, as_digests, hash_each, sort_order
 from twinless.protocol.errors import TwinlessError
@@ -22,6 +23,9 @@ _RECORD_VERSION = b"\x01"
 
 class Roster:
     """An attempt at alignment is `begin`, `mark` and `finish`. One cut short changes nothing."""
+
+    #: The source positions of the common rows, in the agreed order. Set by `finish` or `restore`.
+    common: Positions
 
     def __init__(self, salt: bytes, ids: Iterable[pl.Series], only: pl.Series | None) -> None:
         """`ids` are unique and in source order; `only` narrows them to those a request named."""
@@ -39,29 +43,19 @@ class Roster:
         # In place, a word at a time: a sorted copy would double the largest array.
         for word in self._digests.view(np.uint64).reshape(-1, 2).T:
             word[:] = word[order]
-        self._positions = order if only is None else np.flatnonzero(np.concatenate(named))[order]
+        self._positions = _narrow(
+            order if only is None else np.flatnonzero(np.concatenate(named))[order]
+        )
         self._marks = np.zeros(len(order), bool)
-        #: Places in `_digests`, ascending. None until an alignment has finished.
-        self._ranks: Positions | None = None
 
     def __len__(self) -> int:
         return len(self._digests)
 
-    @property
-    def common(self) -> Positions:
-        """The source positions of the common rows, in the agreed order. A new array each time."""
-        return self._positions[self._common_ranks]
-
-    @property
-    def _common_ranks(self) -> Positions:
-        assert self._ranks is not None, "alignment has not finished"
-        return self._ranks
-
     def common_count(self) -> int:
-        return len(self._common_ranks)
+        return len(self.common)
 
     def common_digests(self, start: int, count: int) -> bytes:
-        return self._digests[self._common_ranks[start : start + count]].tobytes()
+        return bytes(self._digests[self._common_ranks[start : start + count]])
 
     def summary(self) -> bytes:
         """One digest of the whole set."""
@@ -97,7 +91,8 @@ class Roster:
         return int(np.count_nonzero(self._marks))
 
     def finish(self) -> None:
-        self._ranks = np.flatnonzero(self._marks)
+        self._common_ranks = _narrow(np.flatnonzero(self._marks))
+        self.common = self._positions[self._marks].astype(np.int64)
 
     def save(self) -> bytes:
         """The finished alignment, in one bit a row."""
@@ -110,8 +105,13 @@ class Roster:
         bits = saved[len(_RECORD_VERSION) + DIGEST_BYTES :]
         if saved != self._record(bits):
             raise TwinlessError("The saved alignment does not fit this table. Run again.")
-        self._ranks = np.flatnonzero(np.unpackbits(np.frombuffer(bits, np.uint8)))
+        self._marks[:] = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(self))
+        self.finish()
 
     def _record(self, bits: bytes) -> bytes:
         check = derive("saved alignment", self.summary(), bits, size=DIGEST_BYTES)
         return _RECORD_VERSION + check + bits
+
+
+def _narrow(indices: Positions) -> NDArray[np.integer]:
+    return indices.astype(np.min_scalar_type(indices.max(initial=0)))

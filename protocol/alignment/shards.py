@@ -8,11 +8,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isqrt
 
+from twinless.protocol.codec import Message
+from twinless.protocol.digests import DIGEST_BYTES
 from twinless.protocol.errors import bad_message
-from twinless.protocol.script import Script, advance
+from twinless.protocol.script import Script, advance, receive, send
 
 #: The largest party has at most this many IDs in a shard, on average.
 SHARD_IDS = 2**18
+
+
+class NextIds(Message):
+    """Asks for one list. Lists are quicker to send than to take in, and would pile up unasked."""
+
+
+class IdList(Message):
+    digests: bytes
 
 
 @dataclass(frozen=True)
@@ -51,3 +61,14 @@ def sized(peer: str, data: bytes, size: int, what: str) -> bytes:
     if len(data) != size:
         raise bad_message(peer, f"{what} of the wrong size")
     return data
+
+
+def fetch_list(peer: str, count: int, index: int) -> Script[bytes]:
+    yield from send(peer, NextIds(), index)
+    message = yield from receive(peer, IdList, index)
+    return sized(peer, message.digests, count * DIGEST_BYTES, "an ID list")
+
+
+def offer_list(peer: str, digests: bytes, index: int) -> Script[None]:
+    yield from receive(peer, NextIds, index)
+    yield from send(peer, IdList(digests=digests), index)

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeAlia
 from twinless.protocol.alignment import open as open_mode
 from twinless.protocol.alignment import private
 from twinless.protocol.alignment.roster import Roster
-from twinless.protocol.alignment.shards import Shard, capacity, shard_count, sized
+from twinless.protocol.alignment.shards import Shard, capacity, fetch_list, offer_list, shard_count
 from twinless.protocol.cast import Cast
 from twinless.protocol.codec import Message
-from twinless.protocol.digests import DIGEST_BYTES
 from twinless.protocol.errors import bad_message
 from twinless.protocol.script import Script, advance, consult, receive, send, together
 
@@ -24,7 +23,7 @@ P = ParamSpec("P")
 Intersect: TypeAlias = Callable[[Shard], Script[bytes]]
 
 #: Common IDs in one message.
-LIST_IDS = 2**16
+LIST_IDS = 2**18
 
 
 class SameIds(Message):
@@ -33,10 +32,6 @@ class SameIds(Message):
 
 class CommonCount(Message):
     count: int
-
-
-class CommonIds(Message):
-    digests: bytes
 
 
 def align(
@@ -108,7 +103,7 @@ def _tell(peer: str, rows: int) -> Script[None]:
     if count != rows:
         for index, start in enumerate(range(0, count, LIST_IDS)):
             digests = yield from _roster(Roster.common_digests, start, LIST_IDS)
-            yield from send(peer, CommonIds(digests=digests), index)
+            yield from offer_list(peer, digests, index)
 
 
 def _learn(cast: Cast, counts: Mapping[str, int]) -> Script[None]:
@@ -120,9 +115,8 @@ def _learn(cast: Cast, counts: Mapping[str, int]) -> Script[None]:
     yield from _roster(Roster.begin, everything)
     if not everything:
         for index, start in enumerate(range(0, count, LIST_IDS)):
-            message = yield from receive(leader, CommonIds, index)
-            size = min(LIST_IDS, count - start) * DIGEST_BYTES
-            yield from _roster(Roster.mark, sized(leader, message.digests, size, "an ID list"))
+            digests = yield from fetch_list(leader, min(LIST_IDS, count - start), index)
+            yield from _roster(Roster.mark, digests)
     if (yield from _roster(Roster.marked)) != count:
         raise bad_message(leader, "common IDs that repeat or that this party does not hold")
     yield from _roster(Roster.finish)
