@@ -77,11 +77,10 @@ def resolve(spec: TableSpec, header: Sequence[str]) -> Layout:
                 )
             free.remove(column)
     cleanings = dict(zip(finder.all("clean", list(spec.clean)), spec.clean.values(), strict=True))
+    ranked = None
     match spec.keep:
         case Greatest(greatest=column) | Least(least=column):
             ranked = finder.one("keep", column)
-        case _:
-            ranked = None
     return Layout(finder.names, ids, compared, bags, cleanings, ranked)
 
 

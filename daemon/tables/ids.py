@@ -16,7 +16,7 @@ from twinless.daemon.tables.values import BadCell, refuse
 from twinless.protocol.errors import InputError
 from twinless.protocol.table import Positions
 
-_MANTISSA_BITS = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
+_MANTISSA_BITS: dict[type, int] = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
 
 
 def canonical(chunk: pl.DataFrame, layout: Layout) -> pl.Series:

@@ -12,6 +12,15 @@ def open_source(spec: TableSpec, run: str, work: Path) -> Source:
         from twinless.daemon.tables.sql.source import DatabaseSource
 
         return DatabaseSource(spec, run, work)
+    suffix = spec.path.suffix.lower()
+    if suffix in (".parquet", ".parq", ".pq"):
+        from twinless.daemon.tables.parquet import ParquetSource
+
+        return ParquetSource(spec, run, work)
+    if suffix in (".xlsx", ".xlsm"):
+        from twinless.daemon.tables.workbook import WorkbookSource
+
+        return WorkbookSource(spec, run, work)
     from twinless.daemon.tables.delimited import DelimitedSource
 
     return DelimitedSource(spec, run, work)

@@ -1,0 +1,58 @@
+"""Parquet files, whose outputs keep the columns' types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from twinless.daemon.tables.columns import check_width
+from twinless.daemon.tables.files import FileSource
+from twinless.daemon.tables.store import chunk_rows
+from twinless.protocol.errors import InputError
+from twinless.protocol.table import Positions
+
+
+class ParquetSource(FileSource):
+    def parse(self, file: BinaryIO) -> Iterator[pl.DataFrame]:
+        try:
+            table = pl.scan_parquet(file)
+            self._schema = table.collect_schema()
+            check_width(len(self._schema))
+            self._metadata = pl.read_parquet_metadata(file)
+            yield pl.DataFrame(schema=self._schema)
+            rows = table.select(pl.len()).collect().item()
+            size = chunk_rows(len(self._schema))
+            for start in range(0, rows, 4 * size):
+                yield from table.slice(start, 4 * size).collect().iter_slices(size)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            # The library's own words may quote a cell.
+            raise InputError(
+                "this is not a complete Parquet file with distinct column names. "
+                "Export or copy it again."
+            ) from None
+
+    def write(self, removed: Positions, folder: Path) -> None:
+        kept = np.delete(np.arange(self.store.rows), removed)
+        self._write(kept, folder / "kept.parquet")
+        self._write(removed, folder / "removed.parquet")
+
+    def _write(self, rows: Positions, path: Path) -> None:
+        def chunks(*_: object) -> Iterator[pl.DataFrame]:
+            for chunk in self.store.take(rows):
+                chunk.columns = self._schema.names()
+                yield chunk
+
+        # pandas keeps its index and types in the metadata. Polars writes an Arrow schema itself.
+        metadata = {key: text for key, text in self._metadata.items() if key != "ARROW:schema"}
+        with path.open("wb") as file:
+            register_io_source(chunks, schema=self._schema).sink_parquet(
+                file,
+                compression="snappy",
+                row_group_size=chunk_rows(len(self._schema)),
+                metadata=metadata,
+            )
