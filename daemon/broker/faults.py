@@ -1,0 +1,91 @@
+"""What can go wrong with a broker, as a cause and a remedy."""
+
+import os
+import ssl
+
+from aiormq import exceptions as amqp
+
+from twinless.daemon.broker.address import Address
+from twinless.protocol.errors import TwinlessError
+
+_LOAD = "Have its operator load the definitions that `twinless broker-config` prints."
+
+
+class BrokerError(TwinlessError):
+    """The broker did not do what was asked. The text holds no password and is fit for a log."""
+
+
+class Refused(BrokerError):
+    """The broker refused one command and closed its channel."""
+
+
+class Invalid(Refused):
+    """The command was allowed, but its arguments did not fit."""
+
+
+class Full(BrokerError):
+    """The queue took no more. The connection is still good."""
+
+
+def alarm(address: Address) -> BrokerError:
+    return BrokerError(
+        f"{address} takes no messages: it is short of memory or disk. "
+        "Have its operator clear the alarm."
+    )
+
+
+def explain(address: Address, error: BaseException | None, connected: bool) -> BrokerError:
+    """Translate what the AMQP library raised, while logging in or after it."""
+    if isinstance(error, BrokerError):
+        return error
+    if not connected:
+        return BrokerError(_no_login(address, error))
+    if isinstance(error, amqp.ChannelAccessRefused) and "exclusive use" in str(error):
+        return Refused(
+            f"another daemon reads this party's queues on {address}. "
+            "Stop it, or give each party a name of its own."
+        )
+    if isinstance(error, amqp.ChannelAccessRefused | amqp.ChannelNotFoundEntity):
+        return Refused(f'{address} said "{_words(error)}". {_LOAD}')
+    if isinstance(error, amqp.ChannelPreconditionFailed):
+        return Invalid(f'{address} said "{_words(error)}". Have its operator check its limits.')
+    if isinstance(error, amqp.PublishError):
+        return BrokerError(f"{address} has no queue behind {_words(error)}. {_LOAD}")
+    if isinstance(error, amqp.DeliveryError):
+        return Full(f"a queue on {address} is full. Have its messages read, then try again.")
+    return BrokerError(f"lost the connection to {address}. Check the broker and the network.")
+
+
+def _no_login(address: Address, error: BaseException | None) -> str:
+    setting = f"`{address.setting}`"
+    if isinstance(error, amqp.ProbableAuthenticationError | amqp.AuthenticationError):
+        return f"{address} refused the login. Check the user and the password in {setting}."
+    if isinstance(error, amqp.ConnectionClosed | amqp.InvalidFrameError):
+        return (
+            f"{address} has no such virtual host, or keeps this user out of it. "
+            f"Check the last part of {setting}. {_LOAD}"
+        )
+    while error and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"{address} showed a certificate that cannot be trusted: {error.verify_message}. "
+            "Set tls.ca to its authority, and use the host name that is in the certificate."
+        )
+    if isinstance(error, ssl.SSLError | EOFError | ConnectionResetError | BrokenPipeError):
+        if address.context:
+            return (
+                f"{address} broke off TLS. Check that this is its TLS port, "
+                "and set tls.cert and tls.key if it asks for a certificate."
+            )
+        return f"{address} hung up before the login. If this is its TLS port, write amqps://."
+    if isinstance(error, OSError) and error.errno:
+        cause = os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
+    else:
+        cause = "no answer in AMQP"
+    return f"cannot reach {address}: {cause.lower()}. Start it, or correct {setting}."
+
+
+def _words(error: BaseException) -> str:
+    """The broker's own words, which it could use to draw on a terminal."""
+    return "".join(filter(str.isprintable, str(error.args[-1])[:300]))

@@ -1,0 +1,144 @@
+"""Connections that come back by themselves.
+
+A lane is one connection with one job. An alarm stalls every connection that publishes, and a
+missing queue concerns one peer, so lanes share nothing but their log.
+"""
+
+import asyncio
+import random
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import structlog
+from aio_pika import Message
+
+from twinless.daemon.broker.address import Address
+from twinless.daemon.broker.faults import BrokerError, alarm
+from twinless.daemon.broker.session import CLOSE_PATIENCE, Session
+
+log = structlog.get_logger()
+
+
+def pauses() -> Iterator[float]:
+    """Seconds to wait between attempts, spread so that clients do not return all at once."""
+    pause = 0.1
+    while True:
+        yield pause * random.uniform(0.7, 1)
+        pause = min(2 * pause, 4)
+
+
+class Lanes:
+    """Some lanes to one broker, and what is wrong with them."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._troubles: dict[str, str] = {}
+
+    @property
+    def trouble(self) -> str | None:
+        return next(iter(self._troubles.values()), None)
+
+    def note(self, lane: str, trouble: str | None) -> None:
+        """Record a lane's state. Trouble that repeats, or that several lanes share, logs once."""
+        if trouble:
+            if trouble not in self._troubles.values():
+                log.warning("broker_trouble", trouble=trouble)
+            self._troubles[lane] = trouble
+        elif self._troubles.pop(lane, None) and not self._troubles:
+            log.info("broker_recovered")
+
+    async def keep(
+        self,
+        lane: str,
+        prepare: Callable[[Session], Awaitable[None]],
+        work: Callable[[Session], Awaitable[None]],
+        on_fault: Callable[[], None] = lambda: None,
+        **options: Any,
+    ) -> None:
+        """Connect, `prepare` and `work`, and after any fault do so again, until cancelled."""
+
+        def on_block(blocked: bool) -> None:
+            self.note(lane, str(alarm(self.address)) if blocked else None)
+
+        waits = pauses()
+        while True:
+            try:
+                async with Session(self.address, lane, on_block=on_block, **options) as session:
+                    await prepare(session)
+                    self.note(lane, None)
+                    waits = pauses()
+                    await work(session)
+            except BrokerError as error:
+                self.note(lane, str(error))
+                on_fault()
+            await asyncio.sleep(next(waits))
+
+
+class Outbox:
+    """Transient messages on their way out: in order, unconfirmed, and bounded in bytes."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._room = max_bytes
+        self._waiting: deque[tuple[str, str, bytes, dict[str, Any]]] = deque()
+        self._open = True
+        self._filled = asyncio.Event()
+        self._empty = asyncio.Event()
+        self._empty.set()
+
+    def put(self, exchange: str, key: str, body: bytes, **properties: Any) -> None:
+        if self._open and _weight(body) <= self._room:
+            self._room -= _weight(body)
+            self._waiting.append((exchange, key, body, properties))
+            self._empty.clear()
+            self._filled.set()
+
+    def shut(self) -> None:
+        """Drop what waits, and whatever comes before the next `drain`."""
+        self._open = False
+        while self._waiting:
+            self._take()
+        self._empty.set()
+
+    async def drain(self, session: Session) -> None:
+        self._open = True
+        await session.stop_confirming()
+        while True:
+            while self._waiting:
+                exchange, key, body, properties = self._take()
+                await session.send(exchange, key, Message(body, **properties))
+            self._filled.clear()
+            self._empty.set()
+            await session.wait(self._filled.wait())
+
+    async def emptied(self) -> None:
+        await self._empty.wait()
+
+    def _take(self) -> tuple[str, str, bytes, dict[str, Any]]:
+        item = self._waiting.popleft()
+        self._room += _weight(item[2])
+        return item
+
+
+def _weight(body: bytes) -> int:
+    return len(body) + 256  # keeping a message costs memory too
+
+
+async def run_lanes(lanes: Iterable[Awaitable[None]], outboxes: Iterable[Outbox]) -> None:
+    """Run until cancelled; then give what waits in the outboxes a moment to leave."""
+    tasks: list[asyncio.Future[None]] = [asyncio.ensure_future(lane) for lane in lanes]
+    tasks.append(asyncio.get_running_loop().create_future())  # a party may have no peers yet
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        done.pop().result()
+    finally:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CLOSE_PATIENCE):
+                    for outbox in outboxes:
+                        await outbox.emptied()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)

@@ -1,0 +1,70 @@
+"""Frames between parties, over RabbitMQ."""
+
+import structlog
+
+from twinless.daemon.broker import topology
+from twinless.daemon.broker.address import shared_address
+from twinless.daemon.broker.lanes import Lanes, Outbox, run_lanes
+from twinless.daemon.broker.session import Session
+from twinless.daemon.broker.topology import MIB
+from twinless.daemon.broker.wire import OVERSIZED
+from twinless.daemon.config import Config
+from twinless.daemon.ports import FrameHandler
+
+MAX_FRAME_BYTES = 13 * MIB
+#: For each peer. It holds references to frames that the sender keeps anyway, to send them again.
+OUTBOX_BYTES = 256 * MIB
+#: Frames are handed on as they arrive, so this costs no memory; it keeps a long link full.
+_PREFETCH = 256
+
+log = structlog.get_logger()
+
+
+class BrokerPost:
+    """A `Post` with two lanes for each peer. The layer above sends again what is lost."""
+
+    def __init__(self, config: Config) -> None:
+        self._me = config.name
+        self._lanes = Lanes(shared_address(config))
+        self._outboxes = {peer: Outbox(OUTBOX_BYTES) for peer in config.peers}
+
+    @property
+    def trouble(self) -> str | None:
+        return self._lanes.trouble
+
+    def send(self, peer: str, frame: bytes) -> None:
+        if outbox := self._outboxes.get(peer):
+            exchange = topology.frames(self._me, peer).exchange
+            outbox.put(exchange, exchange, frame)
+
+    async def serve(self, handle: FrameHandler) -> None:
+        lanes = [self._send_to(peer) for peer in self._outboxes]
+        lanes += [self._receive_from(peer, handle) for peer in self._outboxes]
+        await run_lanes(lanes, self._outboxes.values())
+
+    async def _send_to(self, peer: str) -> None:
+        route, outbox = topology.frames(self._me, peer), self._outboxes[peer]
+
+        async def prepare(session: Session) -> None:
+            await session.declare(route)
+            await session.knock(route.exchange, patience=None)
+
+        await self._lanes.keep(route.exchange, prepare, outbox.drain, on_fault=outbox.shut)
+
+    async def _receive_from(self, peer: str, handle: FrameHandler) -> None:
+        route = topology.frames(peer, self._me)
+
+        async def prepare(session: Session) -> None:
+            await session.declare(route)
+            await session.consume(route.queue, _PREFETCH)
+
+        async def work(session: Session) -> None:
+            while True:
+                delivery = await session.receive()
+                if delivery.type == OVERSIZED:
+                    log.warning("frame_dropped", peer=peer, why=OVERSIZED)
+                else:
+                    handle(peer, delivery.body)
+                await session.wait(delivery.ack())
+
+        await self._lanes.keep(route.queue, prepare, work, max_body=MAX_FRAME_BYTES)

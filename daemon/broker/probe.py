@@ -1,0 +1,82 @@
+"""Tries everything that a daemon and its clients will ask of the broker, and moves no message."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from aio_pika.abc import AbstractChannel
+
+from twinless.daemon.broker import topology
+from twinless.daemon.broker.address import Address, control_address, shared_address
+from twinless.daemon.broker.faults import BrokerError, Invalid, Refused
+from twinless.daemon.broker.session import Session
+from twinless.daemon.broker.topology import Route
+from twinless.daemon.config import Config
+from twinless.protocol.errors import InputError
+
+Trial = Callable[[Session], Awaitable[None]]
+
+
+async def probe_broker(config: Config) -> list[str]:
+    """The problems with login, TLS, queues and permissions, each with its remedy; none if all is
+    well. Like a daemon, this creates the queues that are missing where it may.
+    """
+    me = config.name
+    shared: list[Trial] = []
+    for peer in config.peers:
+        shared.append(partial(_try_sending, topology.frames(me, peer)))
+        shared.append(partial(_try_reading, topology.frames(peer, me)))
+    control: list[Trial] = [partial(_try_replies, topology.replies(me))]
+    for route in (topology.requests(me), topology.removals(me)):
+        control += [partial(_try_sending, route), partial(_try_reading, route)]
+    try:
+        if config.control_broker:
+            plan = [(shared_address(config), shared), (control_address(config), control)]
+        else:
+            plan = [(shared_address(config), shared + control)]
+    except InputError as error:
+        return [str(error)]
+    problems = [problem for address, trials in plan for problem in await _try(address, trials)]
+    return list(dict.fromkeys(problems))
+
+
+async def _try(address: Address, trials: list[Trial]) -> list[str]:
+    problems: list[str] = []
+    while True:
+        try:
+            async with Session(address, "twinless.check") as session:
+                while trials:
+                    await trials.pop(0)(session)
+            return problems
+        except Refused as error:  # it cost the session, but the other trials may pass
+            problems.append(str(error))
+        except BrokerError as error:
+            return [*problems, str(error)]
+
+
+async def _try_sending(route: Route, session: Session) -> None:
+    await session.declare(route)
+    await session.knock(route.exchange)
+
+
+async def _try_reading(route: Route, session: Session) -> None:
+    async def consume(channel: AbstractChannel) -> None:
+        queue = await channel.get_queue(route.queue, ensure=False)
+        await queue.consume(_leave, arguments={"x-priority": "none"})
+
+    await session.declare(route)
+    # RabbitMQ checks the permission and the queue before it finds that the priority is no number.
+    with suppress(Invalid):
+        await session.attempt(consume)
+
+
+async def _try_replies(exchange: str, session: Session) -> None:
+    await session.declare_exchange(exchange)
+    await session.knock(exchange)
+    queue = f"{exchange}.{secrets.token_hex(16)}"
+    await session.subscribe(exchange, queue, queue)
+
+
+async def _leave(_: object) -> None:
+    """A message that is not acknowledged goes back to its queue."""

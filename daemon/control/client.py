@@ -1,0 +1,227 @@
+"""Talks to this party's own daemon, through the broker."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Self
+
+from twinless.daemon.broker import topology
+from twinless.daemon.broker.address import control_address
+from twinless.daemon.broker.faults import BrokerError, Full
+from twinless.daemon.broker.lanes import pauses
+from twinless.daemon.broker.session import Session
+from twinless.daemon.config import Config
+from twinless.daemon.control.envelope import TOO_LARGE, Envelope
+from twinless.daemon.control.messages import MAX_REQUEST_BYTES, RemovalCommand, Reply, Request
+from twinless.protocol.errors import InputError, TwinlessError
+from twinless.protocol.hashing import derive
+from twinless.protocol.identity import SecretKey
+
+#: Takes a sentence for a person, on why nothing is happening.
+Notice = Callable[[str], None]
+
+#: Seconds of silence after which a request is sent again, and between looks at an empty queue.
+QUIET = 3.0
+_POLL = 0.5
+NO_DAEMON = "the daemon is not up; the request waits in its queue. Start `twinless serve`."
+
+
+def _ignore(_: str) -> None:
+    pass
+
+
+class Client:
+    """Use it as `async with Client(config, key) as client`.
+
+    Entering raises `TwinlessError` at once if the broker is out of reach or refuses the login.
+    """
+
+    def __init__(self, config: Config, key: SecretKey) -> None:
+        self._party = config.name
+        self._key = key
+        self._address = control_address(config)
+        self._envelope = Envelope.of(config, key)
+        self._requests = topology.requests(config.name)
+        self._replies = topology.replies(config.name)
+        self._sessions: set[Session] = set()
+        self._shared: Session | None = None
+        self._turn = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        async with self._borrowed():
+            return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.gather(*(session.close() for session in self._sessions))
+        self._sessions.clear()
+
+    async def daemon_is_up(self) -> bool:
+        """Whether a daemon is reading this party's requests."""
+        async with self._borrowed() as session:
+            _, consumers = await session.census(self._requests.queue)
+        return consumers > 0
+
+    async def submit(self, request: Request) -> None:
+        """Return as soon as the broker has the request, whether or not a daemon is up."""
+        body = self._encode(request)
+        async with self._borrowed() as session:
+            await session.deposit(self._requests, body, content_type=self._envelope.content_type)
+
+    async def follow(
+        self, request: Request, notice: Notice = _ignore
+    ) -> AsyncGenerator[Reply, None]:
+        """Submit `request` and yield its replies, up to the final one.
+
+        Once the broker has the request, this outwaits restarts of the daemon and of the broker.
+        `notice` is told once of each such wait; it gets `NO_DAEMON` if no daemon is consuming.
+        """
+        body, tell = self._encode(request), _Teller(notice)
+        submitted, waits = False, pauses()
+        # A repeat brings the IDs again, if less often: without them, a daemon that had lost its
+        # journal would take it for a run on the whole table.
+        quiet = QUIET + len(body) / topology.MIB
+        digest = derive("reply topic", self._key.scalar, request.request_id, size=16)
+        topic = f"{self._replies}.{digest.hex()}"
+        while True:
+            try:
+                async with self._connected() as session:
+                    await session.declare_exchange(self._replies)
+                    queue = f"{self._replies}.{secrets.token_hex(16)}"
+                    await session.subscribe(self._replies, topic, queue)
+                    while True:
+                        waiting, consumers = await session.census(self._requests.queue)
+                        # While anything waits, a copy of ours may be among it.
+                        if not (submitted and waiting):
+                            await session.deposit(self._requests, body, reply_to=topic)
+                        submitted, waits = True, pauses()
+                        tell(None if consumers else NO_DAEMON)
+                        while reply := await self._next_reply(session, request, quiet):
+                            tell(None)
+                            yield reply
+                            if reply.final:
+                                return
+            except BrokerError as error:
+                if not submitted:
+                    raise
+                tell(f"waiting for the broker: {error}")
+            await asyncio.sleep(next(waits))
+
+    async def removals(
+        self, follow: bool = False, notice: Notice = _ignore
+    ) -> AsyncGenerator[RemovalCommand, None]:
+        """Yield the waiting removal commands; with `follow`, go on for ever, through outages.
+
+        A command leaves the queue only when the next one is asked for. Messages that cannot be
+        read stay in it, since the fault may lie with this client's key: they raise
+        `TwinlessError` after the others or, with `follow`, go to `notice`.
+        """
+        route, tell, waits = topology.removals(self._party), _Teller(notice), pauses()
+        unreadable = TwinlessError(
+            f"{route.queue} holds messages that are not this party's removal commands. "
+            "Use the daemon's configuration and key; if you do, purge the queue."
+        )
+        done: bytes | None = None  # handled, but its acknowledgement may have been lost
+        while True:
+            try:
+                async with self._connected() as session:
+                    await session.declare(route)
+                    skipped, waits = False, pauses()
+                    while (delivery := await session.fetch(route.queue)) or follow:
+                        if not delivery:
+                            tell(str(unreadable) if skipped else None)
+                            await asyncio.sleep(_POLL)
+                            continue
+                        if not (delivery.redelivered and delivery.body == done):
+                            if not (command := self._read_command(delivery.body)):
+                                skipped = True
+                                continue
+                            yield command
+                            done = delivery.body
+                        await session.wait(delivery.ack())
+                    if skipped:
+                        raise unreadable
+                    return
+            except BrokerError as error:
+                if not follow:
+                    raise
+                tell(f"waiting for the broker: {error}")
+            await asyncio.sleep(next(waits))
+
+    def _encode(self, request: Request) -> bytes:
+        json = request.model_dump_json(exclude_none=True).encode()
+        if len(json) > MAX_REQUEST_BYTES:
+            raise InputError(TOO_LARGE.text)
+        return self._envelope.wrap("request", json)
+
+    def _read_command(self, body: bytes) -> RemovalCommand | None:
+        try:
+            return RemovalCommand.model_validate_json(self._envelope.unwrap("removal", body))
+        except ValueError:
+            return None
+
+    async def _next_reply(self, session: Session, request: Request, quiet: float) -> Reply | None:
+        """None after `quiet` seconds of silence."""
+        try:
+            delivery = await asyncio.wait_for(session.receive(), quiet)
+            reply = Reply.model_validate_json(self._envelope.unwrap("reply", delivery.body))
+        except TimeoutError:
+            return None
+        except ValueError:
+            raise TwinlessError(
+                "cannot read the daemon's reply. Use the daemon's own key and version of twinless."
+            ) from None
+        # The broker could pass off another request's reply as this one's.
+        return reply if reply.request_id == request.request_id else None
+
+    async def _open(self) -> Session:
+        session = await Session(self._address, f"twinless.{self._party}.client").__aenter__()
+        self._sessions.add(session)
+        try:
+            await session.declare(self._requests)
+        except BaseException:
+            await self._close(session)
+            raise
+        return session
+
+    async def _close(self, session: Session) -> None:
+        self._sessions.discard(session)
+        await session.close()
+
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[Session]:
+        """A session of the caller's own, which ends with the client at the latest."""
+        session = await self._open()
+        try:
+            yield session
+        finally:
+            await self._close(session)
+
+    @asynccontextmanager
+    async def _borrowed(self) -> AsyncIterator[Session]:
+        """The session for short commands, opened anew after a fault."""
+        async with self._turn:
+            if self._shared and self._shared.lost:
+                await self._close(self._shared)
+            if not self._shared or self._shared.lost:
+                self._shared = await self._open()
+            try:
+                yield self._shared
+            except Full:
+                raise
+            except BaseException as error:
+                self._shared.fail(error)
+                raise
+
+
+class _Teller:
+    """Passes a notice on unless it was also the last."""
+
+    def __init__(self, notice: Notice) -> None:
+        self._notice = notice
+        self._last: str | None = None
+
+    def __call__(self, text: str | None) -> None:
+        if text and text != self._last:
+            self._notice(text)
+        self._last = text
