@@ -1,0 +1,84 @@
+import pickle
+import random
+from functools import reduce
+
+import pytest
+from gmpy2 import is_prime, jacobi, mpz
+
+from twinless.protocol.curve import ORDER
+from twinless.protocol.methods.base import MAX_TERMS
+from twinless.protocol.methods.folds import ProductFold, SumFold
+from twinless.protocol.methods.groups import GROUPS
+from twinless.protocol.methods.lanes import Lanes
+from twinless.protocol.methods.limbs import unpack_integers
+from twinless.protocol.methods.ole import Plan
+
+FOLDS = [SumFold(5, MAX_TERMS), SumFold(12, MAX_TERMS), ProductFold(GROUPS["ffdhe2048"].prime)]
+KEY = bytes(32)
+
+
+@pytest.mark.parametrize("bits", [10, 99, 400, 590])
+def test_lanes_split_and_join(bits):
+    lanes = Lanes.reaching(mpz(2**bits))
+    top = lanes.modulus - 1
+    generator = random.Random(bits)
+    values = [mpz(generator.randrange(int(top))) for _ in range(300)]
+    # Multiples of a prime and their neighbours are where a rounded quotient is off by one.
+    multiples = [value - value % prime for value in values[:50] for prime in lanes.primes]
+    values += [mpz(0), top, *((value + step) % top for value in multiples for step in (-1, 0, 1))]
+    residues = lanes.split(values, top)
+    assert residues.tolist() == [[value % prime for value in values] for prime in lanes.primes]
+    assert lanes.join(residues) == values
+
+
+@pytest.mark.parametrize(
+    ("bound", "evaluations", "count"),
+    [(2**80, 10**6, 8), (2**90, 10**6, 9), (ORDER, 4 * 10**6, 12), (ORDER, 49 * 10**9, 12)],
+)
+def test_a_plan_has_room_for_masks_that_hide_a_whole_run(bound, evaluations, count):
+    plan = Plan.sized(mpz(bound), evaluations)
+    assert len(plan.lanes.primes) == count
+    assert plan.mask_bound + ORDER * bound <= plan.lanes.modulus
+    assert ORDER * bound * evaluations / plan.lanes.modulus <= 2**-40
+
+
+@pytest.mark.parametrize(
+    ("name", "bits", "ending"),
+    [("ffdhe2048", 2048, "886b423861285c97"), ("ffdhe3072", 3072, "25e41d2b66c62e37")],
+)
+def test_the_classic_primes_are_safe(name, bits, ending):
+    prime = GROUPS[name].prime
+    assert prime.bit_length() == bits and is_prime(prime) and is_prime(prime // 2)
+    assert f"{prime:x}".startswith("f" * 16 + "adf85458a2bb4a9a")
+    assert f"{prime:x}".endswith(ending + "f" * 16)
+
+
+@pytest.mark.parametrize("fold", FOLDS)
+def test_a_fold_heeds_multiplicity_and_keys_but_not_order(fold):
+    fold = pickle.loads(pickle.dumps(fold))
+
+    def of(cells, key=KEY):
+        return fold((key, [cell.encode()]) for cell in cells)
+
+    assert of("aab") == of("baa")
+    assert len({of("aab"), of("abb"), of("ab"), of("b"), of("aab", b"k" * 32)}) == 5
+    assert len(of("a")) == fold.width
+    assert fold([(KEY, [b"a", b"b"])]) == of("a") + of("b")
+    assert fold([(KEY, [])]) == b""
+
+
+@pytest.mark.parametrize("fold", FOLDS[:2])
+def test_the_sum_of_the_most_terms_is_exact(fold):
+    terms = [(KEY, [b"%d" % number, b"same"]) for number in range(MAX_TERMS)]
+    singles = [unpack_integers(fold([term]), fold.width) for term in terms]
+    assert unpack_integers(fold(terms), fold.width) == list(map(sum, zip(*singles, strict=True)))
+    with pytest.raises(ValueError, match="more than 1024 terms"):
+        fold([*terms, terms[0]])
+
+
+def test_a_product_is_of_squares():
+    fold = FOLDS[2]
+    terms = [(KEY, [b"%d %d" % (term, row) for row in range(20)]) for term in range(3)]
+    singles = [unpack_integers(fold([term]), fold.width) for term in terms]
+    assert all(jacobi(value, fold.prime) == 1 for values in singles for value in values)
+    assert unpack_integers(fold(terms), fold.width) == reduce(fold.multiply, singles)

@@ -1,0 +1,299 @@
+"""Each check runs on the real method, where it must hold, and on a weakened one, where not."""
+
+import multiprocessing
+import random
+from functools import reduce
+from itertools import product
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from gmpy2 import mpz, pack, unpack
+from nacl import bindings
+from tenseal import sealapi
+
+from tests.protocol.methods.runs import Run, classic, groups
+from twinless.protocol.curve import FIELD, ORDER
+from twinless.protocol.hashing import split
+from twinless.protocol.methods import bfv, limbs, oblivious, ole, powers, seal_io, shares
+from twinless.protocol.methods import classic as classic_module
+from twinless.protocol.methods.groups import GROUPS
+from twinless.protocol.methods.lanes import SLOTS, Lanes
+from twinless.protocol.methods.oblivious import Oblivious, PublicKeys, Query, Reply
+from twinless.protocol.methods.seal_io import Form
+
+ID_BYTES = 32
+#: Two polynomials over five primes, and room for nothing else.
+KEY_BYTES = ID_BYTES + 2 * SLOTS * (8 + 6 + 6 + 6 + 3)
+CROSSED = [("a", "c"), ("b", "d"), ("a", "d"), ("b", "c")]
+
+
+class Exchange:
+    """A finished run of two parties, with its messages and both parties' keys."""
+
+    def __init__(self):
+        self.run = Run(Oblivious, [("x", "y"), ("x", "z"), ("x", "y")])
+        # No weakened variant shows in the result.
+        assert groups(self.run.epoch()) == [0, 1, 0]
+        self.leader, self.follower = (self.run.methods[party]._keyring for party in "ab")
+        (self.query,) = self.run.sent(Query, "a", "b")
+        (self.reply,) = self.run.sent(Reply, "b", "a")
+
+
+def variants(*weakenings):
+    """Run a test with no weakening and with each one, and tell it whether privacy should hold."""
+    names = ["real", *(weaken.__name__ for weaken in weakenings)]
+    return pytest.mark.parametrize("sound", [None, *weakenings], ids=names, indirect=True)
+
+
+@pytest.fixture
+def sound(request, monkeypatch):
+    if request.param:
+        request.param(monkeypatch)
+    return not request.param
+
+
+def coefficients(answer):
+    return np.frombuffer(answer, "<u8", offset=ID_BYTES)
+
+
+def add_plain(patch):
+    def hide(self, product, masks):
+        self._lane.evaluator.add_plain_inplace(product, masks)
+        self._lane.evaluator.mod_switch_to_inplace(product, self._lane.context.last_parms_id())
+
+    patch.setattr(bfv.Answerer, "_hide", hide)
+
+
+def cached_zero(patch):
+    add_plain(patch)
+    without_zero = bfv.Answerer._hide
+
+    def hide(self, product, masks):
+        if not hasattr(self, "zero"):
+            self.zero = sealapi.Ciphertext()
+            self._encryptor.encrypt_zero(self.zero)
+        self._lane.evaluator.add_inplace(product, self.zero)
+        without_zero(self, product, masks)
+
+    patch.setattr(bfv.Answerer, "_hide", hide)
+
+
+@variants(add_plain, cached_zero)
+def test_two_answers_to_one_query_share_no_coefficient(sound):
+    exchange = Exchange()
+    (answerer,) = exchange.follower.answerers
+    factors = limbs.random_integers(ORDER, SLOTS)
+    first, second = (answerer.answer(exchange.query.lanes, factors)[0] for _ in range(2))
+    shared = [np.intersect1d(*map(coefficients, pair)) for pair in zip(first, second, strict=True)]
+    assert (not any(map(len, shared))) == sound
+
+
+def partial_switch(patch):
+    def two_primes(lane):
+        return lane.context.last_context_data().prev_context_data()
+
+    def hide(self, product, masks):
+        fresh = sealapi.Ciphertext()
+        self._encryptor.encrypt(masks, fresh)
+        self._lane.evaluator.add_inplace(product, fresh)
+        self._lane.evaluator.mod_switch_to_inplace(product, two_primes(self._lane).parms_id())
+
+    patch.setattr(bfv.Answerer, "_hide", hide)
+    for lane in map(bfv.lane_of, Lanes.reaching(mpz(2**390)).primes):
+        patch.setattr(lane, "answer_form", Form.at(two_primes(lane), seeded=False))
+
+
+@variants(partial_switch)
+def test_an_answer_on_the_wire_has_one_prime(sound):
+    sizes = {len(answer) for answer in Exchange().reply.lanes}
+    assert (sizes == {ID_BYTES + 2 * SLOTS * 8}) == sound
+
+
+def test_an_answer_that_was_not_switched_is_never_sent(monkeypatch):
+    monkeypatch.setattr(bfv.Answerer, "_hide", lambda *_: None)
+    with pytest.raises(AssertionError, match="not in the form"):
+        Exchange()
+
+
+def switch_first(patch):
+    def hide(self, product, masks):
+        evaluator, last = self._lane.evaluator, self._lane.context.last_parms_id()
+        evaluator.mod_switch_to_inplace(product, last)
+        fresh = sealapi.Ciphertext()
+        self._encryptor.encrypt(masks, fresh)
+        evaluator.mod_switch_to_inplace(fresh, last)
+        evaluator.add_inplace(product, fresh)
+
+    patch.setattr(bfv.Answerer, "_hide", hide)
+
+
+def noise(asker, prime, answer):
+    """What is left of c0 + c1·s beside the message, as the key's holder can work it out."""
+    lane = asker._lane
+    modulus = lane.context.last_context_data().parms().coeff_modulus()[0].value()
+    # With c0 = 0 and c1 = q/t, a ciphertext decrypts to s itself.
+    probe = np.zeros(2 * SLOTS, "<u8")
+    probe[SLOTS] = modulus // prime
+    ciphertext = lane.answer_form.read(
+        sealapi.Ciphertext(), lane.context, answer[:ID_BYTES] + probe.tobytes()
+    )
+    plaintext = sealapi.Plaintext()
+    asker._decryptor.decrypt(ciphertext, plaintext)
+    key = [((plaintext[i] + 1) % prime - 1) % modulus for i in range(plaintext.coeff_count())]
+    c0, c1 = coefficients(answer).reshape(2, SLOTS).tolist()
+    terms = unpack(pack(c1, 140) * pack(key, 140), 140) + [0] * SLOTS
+    phases = [c0[i] + terms[i] - terms[i + SLOTS] for i in range(SLOTS)]
+    half = modulus // 2
+    return [int((phase * prime + half) % modulus - half) / prime for phase in phases]
+
+
+@variants(switch_first)
+def test_the_noise_of_an_answer_is_one_rounding(sound):
+    exchange = Exchange()
+    asker = exchange.leader.asker
+    lanes = zip(asker._lanes, asker.plan.lanes.primes, exchange.reply.lanes, strict=True)
+    deviation = np.std([noise(*lane) for lane in lanes])
+    assert (20 < deviation < 23) if sound else (28 < deviation < 32)
+
+
+def short_mask(patch):
+    patch.setattr(ole.Plan, "mask_bound", property(lambda plan: plan.lanes.modulus >> 2))
+
+
+@variants(short_mask)
+def test_what_the_leader_decrypts_is_uniform(sound):
+    exchange = Exchange()
+    asker = exchange.leader.asker
+    modulus = asker.plan.lanes.modulus
+    fractions = np.sort([float(u / modulus) for u in asker.open("b", exchange.reply.lanes, SLOTS)])
+    distance = np.abs(fractions - (np.arange(SLOTS) + 0.5) / SLOTS).max() + 0.5 / SLOTS
+    assert (distance < 0.03) == sound
+
+
+def seeded_generator(patch):
+    patch.setattr(limbs, "os", SimpleNamespace(urandom=random.Random(0).randbytes))
+
+
+def in_forked_worker(function):
+    context = multiprocessing.get_context("fork")
+    reader, writer = context.Pipe(duplex=False)
+    worker = context.Process(target=lambda: writer.send(function()))
+    worker.start()
+    writer.close()
+    result = reader.recv()
+    worker.join()
+    return result
+
+
+def distinct(items):
+    return len(set(items)) == len(items)
+
+
+@variants(seeded_generator)
+def test_nothing_repeats_across_rows_workers_and_retries(sound):
+    exchange = Exchange()
+    # With y = 0 the leader reads β itself, and a point stands for its α.
+    query = exchange.leader.ask(bytes(exchange.leader.fingerprint_bytes))
+    constant = exchange.run.fingerprints("b")[: exchange.follower.fingerprint_bytes] * 500
+
+    def attempt():
+        return exchange.follower.answer(constant, {"a": query})
+
+    masks, points, parts = [], [], []
+    for answers, packed, part in (in_forked_worker(attempt), attempt(), attempt()):
+        masks += exchange.leader.asker.open("b", answers["a"], SLOTS)
+        points += split(packed, 32)
+        parts += split(part, 32)
+    assert [distinct(masks), distinct(points), distinct(parts)] == [sound] * 3
+
+
+def test_a_constant_column_repeats_under_classic():
+    run = Run(classic, [(number, "same") for number in range(5)])
+    run.epoch()
+    sent = run.sent(classic_module.Powers, "b", "a")
+    assert not distinct([item for powers in sent for item in split(powers.elements, 256)])
+
+
+def related_on_curve(coordinates):
+    """Whether ±P ± Q ± R ± S is the identity for some signs, given four u-coordinates."""
+    ys = [(u - 1) * pow(u + 1, -1, FIELD) % FIELD for u in coordinates]
+    signed = [[int(y + sign).to_bytes(32, "little") for sign in (0, 2**255)] for y in ys]
+    sums = {reduce(bindings.crypto_core_ed25519_add, points) for points in product(*signed)}
+    return (1).to_bytes(32, "little") in sums
+
+
+def linear_tags(patch):
+    """G^(k + x) in place of G^(1/(k + x))."""
+    invert_all = powers.invert_all
+    patch.setattr(shares, "random_integers", lambda bound, count: [mpz(1)] * count)
+    patch.setattr(
+        powers, "invert_all", lambda values, order: invert_all(invert_all(values, order), order)
+    )
+
+
+@variants(linear_tags)
+def test_crossed_rows_have_unrelated_tags(sound, monkeypatch):
+    unhashed = []
+
+    def multiply(scalar, point):
+        unhashed.append(bindings.crypto_scalarmult(scalar, point))
+        return unhashed[-1]
+
+    monkeypatch.setattr(powers, "crypto_scalarmult", multiply)
+    assert distinct(Run(Oblivious, CROSSED).epoch())
+    assert len(unhashed) == 4
+    assert related_on_curve(limbs.unpack_integers(b"".join(unhashed), 32)) != sound
+
+
+def test_crossed_rows_have_related_tags_under_classic(monkeypatch):
+    derive = classic_module.derive
+    unhashed = []
+
+    def spy(domain, data, size):
+        if domain == "classic tag":
+            unhashed.append(int.from_bytes(data, "little"))
+        return derive(domain, data, size=size)
+
+    monkeypatch.setattr(classic_module, "derive", spy)
+    assert distinct(Run(classic, CROSSED).epoch())
+    ac, bd, ad, bc = unhashed
+    assert (ac * bd - ad * bc) % GROUPS["ffdhe2048"].prime == 0
+
+
+def no_key(patch):
+    patch.setattr(Oblivious, "_key_share", lambda self: mpz(0))
+
+
+@variants(no_key)
+def test_tags_differ_between_runs_with_the_same_hash_keys(sound):
+    first, second = (Run(Oblivious, CROSSED).epoch() for _ in range(2))
+    assert set(first).isdisjoint(second) == sound
+
+
+def save_secret_key(patch):
+    """Each public key travels with its TenSEAL context, saved with the secret key."""
+    patch.setattr(seal_io, "MEMORY_FILES", False)
+    new_asker, build = oblivious.new_asker, bfv.Answerer.__init__
+
+    def leaking(plan):
+        asker, keys = new_asker(plan)
+        return asker, tuple(map(bytes.__add__, keys, asker.secret_keys))
+
+    patch.setattr(oblivious, "new_asker", leaking)
+    patch.setattr(
+        bfv.Answerer, "__init__", lambda self, prime, key: build(self, prime, key[:KEY_BYTES])
+    )
+
+
+@variants(save_secret_key)
+def test_no_secret_key_is_sent(sound):
+    exchange = Exchange()
+    asker = exchange.leader.asker
+    (keys,) = exchange.run.sent(PublicKeys, "a", "b")
+    wire = b"".join(send.body for _, send in exchange.run.transcript)
+    # The keys as they are stored, and their bare coefficients.
+    samples = [key[-1000:-968] for key in asker.secret_keys]
+    samples += [lane._key.data()[0].to_bytes(8, "little") for lane in asker._lanes]
+    assert (not any(sample in wire for sample in samples)) == sound
+    assert (set(map(len, keys.lanes)) == {KEY_BYTES}) == sound
