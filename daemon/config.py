@@ -56,8 +56,8 @@ class Config(Settings):
     control_broker: SecretStr | None = None
     tls: Tls = Tls()
     #: Each peer's public key, by name.
-    peers: dict[Name, str] = {}
-    jobs: dict[Name, Job] = {}
+    peers: dict[Name, str] = Field(default_factory=dict)
+    jobs: dict[Name, Job] = Field(default_factory=dict)
     #: Seconds for which a peer may be silent during a run, and before its first answer.
     patience: float = Field(default=300, gt=0, allow_inf_nan=False)
     greeting_patience: float = Field(default=20, gt=0, allow_inf_nan=False)
@@ -72,7 +72,7 @@ class Config(Settings):
 
     def faults(self) -> Iterator[str]:
         """What is wrong beyond each setting's type, as "setting: cause; remedy"."""
-        holders: dict[PublicKey, str] = {}
+        holders: dict[PublicKey, str] = Field(default_factory=dict)
         for peer, text in self.peers.items():
             try:
                 holder = holders.setdefault(PublicKey.parse(text), peer)

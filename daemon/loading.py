@@ -22,8 +22,13 @@ _URL = re.compile(r"(?P<scheme>[\w+]+)://(?:[^/]*@)?(?P<host>[^/?]*)")
 _RELATIVE_SQLITE = re.compile(r"^(sqlite(?:\+\w+)?:///)(?!/|file:|:memory:|$)")
 
 
-def load_config(path: Path, needs: Collection[Need] = ("peers", "control", "sources")) -> Config:
-    """A ${VARIABLE} may be unset only in a URL or source that `needs` leaves out."""
+def load_config(
+    path: Path, needs: Collection[Need] = ("peers", "control", "sources"), job: str | None = None
+) -> Config:
+    """A ${VARIABLE} may be unset only in a broker or a source that the caller does not need.
+
+    With `job`, the only source needed is that job's.
+    """
     try:
         text = path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
@@ -36,7 +41,7 @@ def load_config(path: Path, needs: Collection[Need] = ("peers", "control", "sour
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     try:
-        return _anchor(_parse(tomllib.loads(text), needs), path.absolute().parent)
+        return _anchor(_parse(tomllib.loads(text), needs, job), path.absolute().parent)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     except InputError as error:
@@ -76,7 +81,7 @@ def find_job(config: Config, name: str) -> Job:
     return config.jobs[name]
 
 
-def _parse(settings: dict[str, Any], needs: Collection[Need]) -> Config:
+def _parse(settings: dict[str, Any], needs: Collection[Need], job: str | None) -> Config:
     brokers = {"broker"} if "peers" in needs else set()
     if "control" in needs:
         brokers.add("control_broker" if "control_broker" in settings else "broker")
@@ -90,7 +95,10 @@ def _parse(settings: dict[str, Any], needs: Collection[Need]) -> Config:
             return value
         if path[0] in ("broker", "control_broker"):
             return _fill(value, path[0], needed=path[0] in brokers)
-        return _fill(value, ".".join(path), needed=path[-1] != "source" or "sources" in needs)
+        if path[0] == "jobs" and path[2:] == ("source",):
+            needed = "sources" in needs and job in (None, path[1])
+            return _fill(value, ".".join(path), needed)
+        return _fill(value, ".".join(path), needed=True)
 
     settings = fill(settings, ())
     if type(settings.get("monitor")) is int:

@@ -1,0 +1,100 @@
+"""Carries a caller's table into a run as a file, and its results back in the caller's kind."""
+
+import sys
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+import polars as pl
+
+from twinless.daemon.tables.spec import TableSpec, fold_name
+from twinless.protocol.errors import InputError
+
+
+class Holder(Protocol):
+    #: The file that the run reads.
+    source: Path
+
+    def split(self, folder: Path) -> tuple[Any, Any]:
+        """The kept and the removed rows, given the party's folder of outputs."""
+
+    def groups(self, path: Path) -> Any: ...
+
+
+def hold(data: Any, spec: TableSpec, scratch: Path) -> Holder:
+    if isinstance(data, str | PathLike):
+        return FileHolder(Path(data))
+    if isinstance(data, pl.DataFrame):
+        return PolarsHolder(data, spec, scratch)
+    pandas = sys.modules.get("pandas")  # an extra: whoever has such a frame has imported it
+    if pandas and isinstance(data, pandas.DataFrame):
+        return PandasHolder(data, spec, scratch)
+    raise InputError(f"give a path or a pandas or Polars DataFrame, not a {type(data).__name__}.")
+
+
+class FileHolder:
+    def __init__(self, path: Path) -> None:
+        self.source = path.absolute()
+
+    def split(self, folder: Path) -> tuple[Path, Path]:
+        # An earlier run into this folder may have left files of another format.
+        kept = max(folder.glob("kept.*"), key=lambda path: path.stat().st_mtime_ns)
+        return kept, kept.with_name(kept.name.replace("kept", "removed", 1))
+
+    def groups(self, path: Path) -> Path:
+        return path
+
+
+class PolarsHolder:
+    def __init__(self, frame: pl.DataFrame, spec: TableSpec, scratch: Path) -> None:
+        self.source, self._frame = scratch, frame
+        self._ids = {fold_name(name) for name in spec.id_columns}
+        frame.drop(pl.selectors.object()).write_parquet(scratch)
+
+    def split(self, folder: Path) -> tuple[Any, Any]:
+        gone = self.removed_mask(folder)
+        return self._frame.filter(~gone), self._frame.filter(gone)
+
+    def removed_mask(self, folder: Path) -> pl.Series:
+        ids = [name for name in self._frame.columns if fold_name(name) in self._ids]
+        rows = pl.read_parquet(self.source, columns=ids, glob=False).to_struct()
+        gone = pl.read_parquet(folder / "removed.parquet", columns=ids, glob=False).to_struct()
+        return rows.is_in(gone.implode())
+
+    def groups(self, path: Path) -> Any:
+        return pl.read_csv(path, infer_schema=False, glob=False)
+
+
+class PandasHolder:
+    def __init__(self, frame: Any, spec: TableSpec, scratch: Path) -> None:
+        self.source, self._frame = scratch, frame
+        columns = [(str(name), column) for name, column in frame.items()]
+        names = {fold_name(name) for name, _ in columns}
+        if len(names) < len(columns):
+            raise InputError("two columns have the same name. Rename one.")
+        wanted = {fold_name(name) for name in spec.id_columns} - names
+        columns += [
+            (str(name), frame.index.get_level_values(level).to_series())
+            for level, name in enumerate(frame.index.names)
+            if name is not None and fold_name(str(name)) in wanted
+        ]
+        table = pl.DataFrame({name: _to_polars(column) for name, column in columns})
+        self._inner = PolarsHolder(table, spec, scratch)
+
+    def split(self, folder: Path) -> tuple[Any, Any]:
+        gone = self._inner.removed_mask(folder).to_numpy()
+        return self._frame.loc[~gone], self._frame.loc[gone]
+
+    def groups(self, path: Path) -> Any:
+        return self._inner.groups(path).to_pandas()
+
+
+def _to_polars(column: Any) -> pl.Series:
+    try:
+        return cast(pl.Series, pl.from_pandas(column))
+    except ImportError:
+        raise InputError("pandas frames need pyarrow. Install twinless[pandas].") from None
+    except (TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError):
+        # Mixed or unusual types, such as numbers among words. Cells are compared as text anyway.
+        cells = zip(column, column.isna(), strict=True)
+        return pl.Series([None if empty else str(cell) for cell, empty in cells], dtype=pl.String)

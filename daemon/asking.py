@@ -1,0 +1,111 @@
+"""Makes requests for the daemon, and turns its answers into results or errors."""
+
+import os
+import secrets
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from contextlib import aclosing, suppress
+from getpass import getuser
+from operator import index
+from socket import gethostname
+from typing import Any
+
+from pydantic import ValidationError
+
+from twinless.daemon.config import Config
+from twinless.daemon.control.messages import MAX_REQUEST_IDS, Reply, Request
+from twinless.daemon.loading import find_job
+from twinless.daemon.report import Report, Summary
+from twinless.protocol.errors import InputError, TwinlessError
+
+#: One value, or one for each ID column.
+Id = str | int | Sequence[str | int]
+OnReport = Callable[[Report], None]
+
+
+def run_request(
+    config: Config, job: str, ids: Iterable[Id] | None, dry_run: bool, request_id: str | None
+) -> Request:
+    columns = find_job(config, job).id_columns
+    return _request(request_id, job=job, ids=id_texts(ids, len(columns)), dry_run=dry_run)
+
+
+def cancel_request(run: str) -> Request:
+    return _request(None, action="cancel", run=run)
+
+
+def check_request() -> Request:
+    return _request(None, action="check")
+
+
+def id_texts(ids: Iterable[Id] | None, width: int) -> list[str | list[str]] | None:
+    """IDs of `width` columns as a request holds them."""
+    if ids is None:
+        return None
+    try:
+        if isinstance(ids, str | bytes):
+            raise TypeError
+        rows: list[Any] = [row if isinstance(row, list | tuple) else [row] for row in ids]
+        texts = [[x if isinstance(x, str) else str(index(x)) for x in row] for row in rows]
+    except TypeError:
+        raise InputError("The IDs should be a list of texts or whole numbers.") from None
+    if any(len(row) != width for row in texts):
+        raise InputError(f"Each ID should have {width} part(s), one for each ID column.")
+    if not 0 < len(texts) <= MAX_REQUEST_IDS:
+        raise InputError(
+            f"A request names 1 to {MAX_REQUEST_IDS:,} IDs, not {len(texts):,}. "
+            "To examine every row, leave the list out."
+        )
+    return [row[0] if width == 1 else row for row in texts]
+
+
+async def last_reply(
+    replies: AsyncGenerator[Reply, None], on_report: OnReport | None = None
+) -> Reply:
+    """Raises InputError if the daemon refused the request."""
+    async with aclosing(replies):
+        async for reply in replies:
+            if reply.error:
+                raise InputError(reply.error)
+            if reply.report and on_report:
+                on_report(reply.report)
+    return reply
+
+
+async def last_report(
+    replies: AsyncGenerator[Reply, None], on_report: OnReport | None = None
+) -> Report:
+    report = (await last_reply(replies, on_report)).report
+    if report is None:
+        raise TwinlessError("The daemon answered without a report. See `twinless status`.")
+    return report
+
+
+def summary_of(report: Report) -> Summary:
+    """The summary of a run that is done. A run that failed raises its failure."""
+    if report.status == "done" and report.summary:
+        return report.summary
+    if failure := report.failure:
+        kind = InputError if failure.bad_input else TwinlessError
+        raise kind(failure.text, failure.reason, failure.party)
+    raise TwinlessError(f"Run {report.run} is not over. See `twinless status {report.run}`.")
+
+
+def confirm_cancelled(report: Report) -> None:
+    """Raises unless the run ended with nothing removed."""
+    if report.status != "failed":
+        raise TwinlessError(
+            f"It is too late to cancel run {report.run}. See `twinless status {report.run}`."
+        )
+
+
+def _request(request_id: str | None, **fields: Any) -> Request:
+    user = str(os.getuid())
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        user = getuser()
+    if request_id is None:
+        request_id = secrets.token_hex(16)
+    try:
+        return Request(request_id=request_id, requested_by=f"{user}@{gethostname()}", **fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{fault['loc'][0]}: {fault['msg']}.") from None

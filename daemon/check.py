@@ -1,0 +1,150 @@
+"""Tries all that a run needs, so that a fault shows now and not in the middle of one."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Literal
+
+from twinless.daemon.asking import check_request, last_reply
+from twinless.daemon.broker.address import shared_address
+from twinless.daemon.broker.probe import probe_broker
+from twinless.daemon.config import Config
+from twinless.daemon.control.client import Client
+from twinless.daemon.control.messages import PeerFinding
+from twinless.daemon.journal import daemon_is_running, history
+from twinless.daemon.loading import load_config, load_key
+from twinless.daemon.surprises import explain
+from twinless.daemon.tables.opening import open_source
+from twinless.protocol.errors import InputError, TwinlessError
+
+#: Seconds for our own daemon to ask the peers and answer.
+DAEMON_PATIENCE = 30
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    verdict: Literal["ok", "failed", "skipped"]
+    #: What was found; for a failure, the cause and the remedy.
+    text: str
+
+
+async def examine(path: Path) -> AsyncIterator[Finding]:
+    """Goes on after a failure, as far as the later trials can do without the earlier."""
+    try:
+        config = load_config(path, needs=[])
+    except InputError as error:
+        yield Finding("configuration", "failed", str(error))
+        return
+    if config.jobs:
+        yield Finding("configuration", "ok", f"{config.name}, with {', '.join(config.jobs)}")
+    else:
+        yield Finding("jobs", "failed", f"there are none. Add a [jobs.NAME] to {path}.")
+    yield (key := _attempt("key", lambda: str(load_key(config).public)))
+    yield _attempt("state", partial(_try_state, config.state))
+    for name, job in config.jobs.items():
+        yield _attempt(f"source of {name}", partial(_try_source, path, name))
+        yield _attempt(f"output of {name}", partial(_try_folder, job.output, "output"))
+
+    try:
+        config = load_config(path, needs=["peers", "control"])
+        problems = await probe_broker(config)
+    except TwinlessError as error:
+        problems = [str(error)]
+    for problem in problems:
+        yield Finding("broker", "failed", problem)
+    if not problems:
+        url = shared_address(config).url
+        yield Finding("broker", "ok", f"{url.scheme}://{url.host}:{url.port}{url.raw_path}")
+    if problems or key.verdict == "failed":
+        yield Finding("peers", "skipped", f"mend the {'broker' if problems else 'key'} first")
+        return
+    async for finding in _try_peers(config):
+        yield finding
+
+
+def _attempt(subject: str, trial: Callable[[], str]) -> Finding:
+    try:
+        return Finding(subject, "ok", trial())
+    except Exception as error:
+        return Finding(subject, "failed", str(explain(error)))
+
+
+def _try_folder(folder: Path, setting: str) -> str:
+    """Creates nothing that lasts: the daemon makes the folder if it is missing."""
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    try:
+        TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"cannot write in {nearest} ({error.strerror}). "
+            f"Let the daemon's user write there, or change `{setting}`."
+        ) from None
+    return str(folder)
+
+
+def _try_state(state: Path) -> str:
+    _try_folder(state, "state")
+    history(state, limit=1)
+    return str(state)
+
+
+def _try_source(path: Path, job: str) -> str:
+    """Reads every row, as a run does, and so also finds repeated IDs and cells that do not fit."""
+    config = load_config(path, needs=["sources"], job=job)
+    # The copy of the rows belongs where a run would put it, if there is such a place yet.
+    home = config.state if config.state.is_dir() else None
+    with TemporaryDirectory(prefix="twinless-check-", dir=home) as work:
+        source = open_source(config.jobs[job], "check", Path(work))
+        try:
+            snapshot = source.read()
+        finally:
+            source.roll_back()
+    columns = snapshot.columns
+    more = f" and {len(columns) - 6} more" if len(columns) > 6 else ""
+    return f"{snapshot.rows:,} rows; compares {', '.join(columns[:6])}{more}"
+
+
+async def _try_peers(config: Config) -> AsyncIterator[Finding]:
+    try:
+        async with Client(config, load_key(config)) as client:
+            # The daemon may be on another machine, and two readers of one queue would clash.
+            if daemon_is_running(config.state) or await client.daemon_is_up():
+                answers = await _ask_daemon(client)
+                yield Finding("daemon", "ok", "up; it asked the peers, with the settings it read")
+            else:
+                from twinless.daemon.serve import ask_peers
+
+                yield Finding("daemon", "skipped", "not up; start it with `twinless serve`")
+                answers = await ask_peers(config)
+    except TwinlessError as error:
+        yield Finding("peers", "failed", str(error))
+        return
+    for finding in dict.fromkeys(map(_peer_finding, answers)):
+        yield finding
+    asked = {(answer.peer, answer.job) for answer in answers}
+    for name, job in config.jobs.items():
+        if any((peer, name) not in asked for peer in job.parties if peer != config.name):
+            yield Finding(f"job {name}", "failed", "it is newer than the daemon. Restart that.")
+
+
+async def _ask_daemon(client: Client) -> list[PeerFinding]:
+    try:
+        async with asyncio.timeout(DAEMON_PATIENCE):
+            return (await last_reply(client.follow(check_request()))).findings or []
+    except TimeoutError:
+        raise TwinlessError(
+            "this party's daemon does not answer. See its log; if the key or the broker has "
+            "changed since it started, restart it."
+        ) from None
+
+
+def _peer_finding(answer: PeerFinding) -> Finding:
+    peer = f"peer {answer.peer}"
+    if answer.verdict == "ok":
+        return Finding(peer, "ok", f"agrees on {answer.job}" if answer.job else "up; no shared job")
+    whole_peer = answer.verdict in ("down", "wrong_key") or not answer.job
+    return Finding(peer if whole_peer else f"{peer}, job {answer.job}", "failed", answer.text)

@@ -1,0 +1,28 @@
+"""The `twinless` command. A command imports what it needs only when it runs, to start quickly."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from twinless.daemon.cli.app import app
+from twinless.daemon.cli.terminal import complain
+from twinless.daemon.surprises import explain
+from twinless.protocol.errors import InputError
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status: 0 done, 1 failed, 2 bad usage or input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        return app(args, prog_name="twinless", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        command = context.command_path if context else "twinless"
+        complain(f"{error.format_message()}\nSee `{command} --help`.")
+        return error.exit_code
+    except Exception as error:
+        complain(str(explain(error)))
+        return 2 if isinstance(error, InputError) else 1

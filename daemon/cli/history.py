@@ -1,0 +1,90 @@
+"""Commands that work on this party's journal, whether or not its daemon runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, Json, RunId
+from twinless.daemon.cli.terminal import count, print_json, say, tell
+from twinless.protocol.errors import InputError
+
+
+def status(
+    run: Annotated[
+        str | None,
+        typer.Argument(metavar="RUN", help="A run's ID, the start of it, or a request's ID."),
+    ] = None,
+    limit: Annotated[
+        int, typer.Option(min=0, metavar="N", help="How many runs to list; 0 lists all.")
+    ] = 20,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Show runs past and present, or one in full."""
+    from twinless.daemon import journal
+    from twinless.daemon.cli.records import show_record, show_records
+    from twinless.daemon.loading import load_config
+
+    state = load_config(config, needs=[]).state
+    if run is None:
+        reports = journal.history(state, limit or None)
+        if as_json:
+            print_json([report.model_dump(mode="json") for report in reports])
+        else:
+            show_records(reports)
+        if limit and len(reports) == limit and not as_json:
+            tell(f"These are the newest {limit}; --limit 0 lists all.")
+    else:
+        try:
+            reports = [journal.look_up(state, run)]
+        except InputError:
+            reports = [report for report in journal.history(state) if report.request_id == run]
+            if not reports:
+                raise
+        if as_json:
+            print_json(reports[0].model_dump(mode="json"))
+        else:
+            show_record(reports[0])
+    if not all(report.over for report in reports) and not journal.daemon_is_running(state):
+        tell("The daemon is not up. Unfinished runs go on when `twinless serve` starts.")
+
+
+def undo(run: RunId, config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
+    """Put back the rows that this party deleted in a run.
+
+    It is for jobs with apply = "delete". It changes only this party's table: each peer undoes
+    the run for itself.
+    """
+    run_id, restored = _undo(config, run)
+    if as_json:
+        print_json({"run": run_id, "restored": restored})
+    elif not restored:
+        say(f"Nothing to put back: the archive holds no rows of run {run_id}.")
+    else:
+        say(f"Put back {count(restored, 'row')} of run {run_id}.")
+        tell("Only this party's table changed. To stay in line, each peer undoes the run too.")
+
+
+def _undo(config: Path, run: str) -> tuple[str, int]:
+    from twinless.daemon import journal
+    from twinless.daemon.loading import find_job, load_config
+
+    state = load_config(config, needs=[]).state
+    report = journal.look_up(state, run)
+    job = find_job(load_config(config, needs=["sources"], job=report.job), report.job)
+    if not report.over:
+        raise InputError(f"Run {report.run} is not over. Wait for it, or stop it with `cancel`.")
+    if report.status == "failed" or report.dry_run:
+        raise InputError(f"Run {report.run} removed nothing, so there is nothing to undo.")
+    if not job.is_database:
+        raise InputError(
+            f"A run never changes the file of {report.job}, so there is nothing to undo."
+        )
+
+    from twinless.daemon.tables.sql.undo import undo as restore
+
+    restored = restore(job, report.run)
+    if restored:
+        journal.note_undone(state, report.run)
+    return report.run, restored

@@ -1,0 +1,117 @@
+"""The command that plays every party on this machine."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from twinless.daemon.cli.options import DryRun, Json, finish
+from twinless.protocol.errors import InputError
+
+Texts = list[str] | None
+
+
+def _aimed(name: str, value: str, text: str) -> Any:
+    return typer.Option(name, metavar=value, help=text)
+
+
+def local(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE", help="Two to eight: CSV, Parquet or xlsx.")
+    ],
+    id_columns: Annotated[list[str], _aimed("--id", "COLUMN[,...]", "* The row IDs.")],
+    match: Annotated[
+        Literal["ordered", "unordered"],
+        typer.Option(
+            metavar="MODE",
+            help="ordered: compare column by column. unordered: values may swap places.",
+        ),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write; a dry run needs none.")
+    ] = None,
+    columns: Annotated[
+        Texts, _aimed("--columns", "COLUMN,...", "* What to compare; by default all but the ID.")
+    ] = None,
+    bags: Annotated[
+        Texts, _aimed("--bag", "NAME=COLUMN,...", "* Columns whose values may swap places.")
+    ] = None,
+    clean: Annotated[
+        Texts,
+        _aimed("--clean", "COLUMN=KIND", "* text, none, case, digits, number, date, date=FORMAT."),
+    ] = None,
+    encoding: Annotated[Texts, _aimed("--encoding", "NAME", "* If it is not UTF-8.")] = None,
+    separator: Annotated[
+        Texts, _aimed("--separator", "CHAR", "* What stands between cells; 'tab' for a tab.")
+    ] = None,
+    sheet: Annotated[Texts, _aimed("--sheet", "NAME", "* The sheet of a workbook.")] = None,
+    keep: Annotated[
+        str,
+        typer.Option(
+            metavar="RULE",
+            help="Which row of a group stays, by the first file: first, last, greatest=COLUMN "
+            "or least=COLUMN.",
+        ),
+    ] = "first",
+    max_removed: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, metavar="SHARE", help="Fail if more of a file would go."),
+    ] = None,
+    ids: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Examine only these rows: one ID a line.")
+    ] = None,
+    method: Annotated[
+        Literal["oblivious", "classic"], typer.Option(metavar="NAME", help="oblivious or classic.")
+    ] = "oblivious",
+    align: Annotated[
+        Literal["private", "open"], typer.Option(metavar="HOW", help="private or open.")
+    ] = "private",
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Play every party on this machine, one for each file.
+
+    A party is named after its file's stem, and the first leads. Writes DIR/<party>/kept.csv
+    and removed.csv (in the file's own format), DIR/groups.csv and DIR/summary.json.
+
+    An option marked * may be repeated. It is for every file that has its columns, or with
+    PARTY: before its value for that party's file alone:
+
+    \b
+      twinless local bank.csv shop.csv --match ordered --out out \\
+          --id bank:customer_id --id shop:client --clean phone=digits
+    """
+    from twinless.daemon.cli.aiming import table_specs
+    from twinless.daemon.cli.id_list import read_ids
+    from twinless.daemon.cli.progress import show_progress
+    from twinless.daemon.cli.summary import show_outcome
+    from twinless.daemon.local import run_local
+    from twinless.daemon.stems import name_parties
+
+    if out is None and not dry_run:
+        raise InputError("Missing option '--out'. Name a folder for the results, or add --dry-run.")
+    aimed = {
+        "id": id_columns,
+        "columns": columns,
+        "bags": bags,
+        "clean": clean,
+        "encoding": encoding,
+        "separator": separator,
+        "sheet": sheet,
+    }
+    tables = table_specs(name_parties(files), aimed, keep)
+    named = None if ids is None else read_ids(ids, next(iter(tables.values())).id_columns)
+    with show_progress() as show:
+        run = run_local(
+            tables,
+            (out or Path()).absolute(),
+            match=match,
+            method=method,
+            align=align,
+            max_removed=max_removed,
+            ids=named,
+            dry_run=dry_run,
+            on_report=show,
+        )
+        report = finish(run)
+    show_outcome(report, as_json)
