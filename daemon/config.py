@@ -72,7 +72,7 @@ class Config(Settings):
 
     def faults(self) -> Iterator[str]:
         """What is wrong beyond each setting's type, as "setting: cause; remedy"."""
-        holders: dict[PublicKey, str] = Field(default_factory=dict)
+        holders: dict[PublicKey, str] = {}
         for peer, text in self.peers.items():
             try:
                 holder = holders.setdefault(PublicKey.parse(text), peer)
