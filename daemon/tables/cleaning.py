@@ -10,6 +10,8 @@ import functools
 import re
 import sys
 import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -27,6 +29,23 @@ _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z", "
 
 def can_fail(cleaning: Cleaning) -> bool:
     return kind_of(cleaning) in ("number", "date")
+
+
+def clean_all(chunk: pl.DataFrame, cleanings: Mapping[str, Cleaning]) -> pl.DataFrame:
+    """`clean` for every column of a chunk that is known to have no bad cell.
+
+    Like columns are cleaned end to end as one, or in a wide table the calls would cost more than
+    the work.
+    """
+    alike = defaultdict(list)
+    for column in chunk:
+        alike[column.dtype, cleanings.get(column.name, "text")].append(column)
+    cleaned = {}
+    for (_, cleaning), columns in alike.items():
+        text = clean(pl.concat(columns), cleaning)
+        for index, column in enumerate(columns):
+            cleaned[column.name] = text.slice(index * chunk.height, chunk.height)
+    return pl.DataFrame({name: cleaned[name] for name in chunk.columns})
 
 
 def clean(column: pl.Series, cleaning: Cleaning = "text") -> pl.Series:

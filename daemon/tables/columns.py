@@ -19,7 +19,7 @@ from twinless.daemon.tables.spec import (
 from twinless.protocol.errors import InputError
 
 #: What pandas and R call row numbers that they once saved without a heading.
-_UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|\.\.\.\d+")
+_UNNAMED = re.compile(r"|unnamed:_\d+(\.\d+)?|\.\.\.\d+")
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 

@@ -9,7 +9,7 @@ import itertools
 import re
 import statistics
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +31,7 @@ BLOCK_BYTES = 2**22
 #: The header must end within this many characters.
 _TOP_CHARS = 2**20
 _SEPARATORS = ",;\t|"
+_OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst"}
 _BOM = "\ufeff"
 
 
@@ -46,8 +47,30 @@ class _Top:
     width: int
 
 
+class _Reparsed(Store):
+    """Keeps no cells: parsing the stored records again costs less CPU, and half the disk."""
+
+    def __init__(self, folder: Path, reparse: Callable[[int], pl.DataFrame]) -> None:
+        super().__init__(folder)
+        self._reparse = reparse
+
+    def save(self, index: int, chunk: pl.DataFrame) -> None:
+        pass
+
+    def load(self, index: int, columns: Sequence[str] | None) -> pl.DataFrame:
+        cells = self._reparse(index)
+        return cells if columns is None else cells[list(columns)]
+
+
 class DelimitedSource(FileSource):
+    def new_store(self, folder: Path) -> Store:
+        return _Reparsed(folder, self._reparse)
+
     def parse(self, file: BinaryIO) -> Iterator[pl.DataFrame]:
+        if self.spec.path.suffix.lower() in _OTHER_FORMATS:
+            raise InputError("this format is not read. Save the table as CSV, Parquet or xlsx.")
+        if self.spec.path.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
+            raise InputError("give a database as a URL, sqlite:///PATH, and name its `table`.")
         self._records = Store(self.work / "records")
         #: The line on which the next record starts.
         self._line = 1
@@ -135,12 +158,14 @@ class DelimitedSource(FileSource):
             rows = [dialect.cells(record) or [] for record in records]
             firsts += [row for row in rows if len(row) > 1][:1]
             if (index := heading.find_header(rows, self.spec)) is not None:
-                tops.append((dialect, records[: index + 1], rows[:index], rows[index:]))
+                # A real separator splits the header, and a wrong one may split a later cell.
+                doubt = (len(rows[index]) == 1, index, -len(rows[index]))
+                tops.append((doubt, dialect, records[: index + 1], rows[:index], rows[index:]))
         if not tops:
             raise heading.no_header(
                 firsts, self.spec, "Check `id`, and the file's `separator` and `encoding`."
             )
-        dialect, records, title, (header, *body) = max(tops, key=lambda top: len(top[3][0]))
+        _, dialect, records, title, (header, *body) = min(tops, key=lambda top: top[0])
         check_width(len(header))
         heading.check_title(title, header, f"line {_count_lines(''.join(records[:-1])) + 1}")
         return _Top(dialect, mark + "".join(records), header, _width(header, body))
@@ -154,7 +179,9 @@ class DelimitedSource(FileSource):
         rows = pl.DataFrame({"record": records, "line": lines})
         rows = rows.filter(~top.dialect.is_blank(records))
         try:
-            cells = top.dialect.parse(rows["record"], top.width, len(top.header))
+            regular = top.dialect.regular(rows["record"], top.width, len(top.header))
+            rows = rows.with_columns(regular)
+            cells = self._parse(rows)
             for extra in cells.get_columns()[len(self.header) :]:
                 refuse(
                     extra.str.strip_chars() != "",
@@ -170,18 +197,23 @@ class DelimitedSource(FileSource):
         self._records.append(rows)
         return cells
 
+    def _parse(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return self._top.dialect.parse(rows["regular"].fill_null(rows["record"]), self._top.width)
+
+    def _reparse(self, index: int) -> pl.DataFrame:
+        cells = self._parse(self._records.load(index, None))[:, : len(self.header)]
+        cells.columns = list(self.layout.names)
+        return cells
+
 
 def _width(header: list[str], body: list[list[str]]) -> int:
     """Separators may trail the header alone, or every row alone.
 
     One row with an empty cell too many is a fault all the same: its cells may have shifted.
     """
-    body = [row for row in body if "".join(row).strip()]
-    if len(body) < 2 and all(len(row) > len(header) for row in body):
-        return len(header)
-    usual = statistics.mode(map(len, body))
-    beyond = header[usual:] + [c for row in body if len(row) == usual for c in row[len(header) :]]
-    if "".join(beyond).strip() or any(len(row) == len(header) for row in body):
+    widths = [len(row) for row in body if "".join(row).strip()] or [len(header)]
+    usual = statistics.mode(widths)
+    if len(header) in widths or "".join(header[usual:]).strip():
         return len(header)
     check_width(usual)
     return usual

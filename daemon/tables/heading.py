@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -17,7 +18,7 @@ Row = Sequence[str]
 
 
 def find_header(rows: Sequence[Row], spec: TableSpec) -> int | None:
-    """The row that names the ID columns. Of several, the fullest: a title may mention them too."""
+    """The first row that names the ID columns, unless that is a title which mentions them."""
     wanted = set(map(fold_name, spec.id_columns))
     found = [
         index
@@ -26,8 +27,11 @@ def find_header(rows: Sequence[Row], spec: TableSpec) -> int | None:
     ]
     if not found:
         return None
-    # A row of data may happen to hold the ID's name as well, but it is no wider than its header.
-    return found[0] if len(found) == 1 else max(found, key=lambda index: _reach(rows[index]))
+    first, fullest = found[0], max(found, key=lambda index: _reach(rows[index]))
+    # A row of data may hold the ID's name too, as Indonesia's code is ID. Taking that row for the
+    # header would pass over the rows above it, so the first must be set apart as a title is.
+    apart = len(rows[first]) < len(rows[fullest]) or not all(map(_reach, rows[first:fullest]))
+    return fullest if apart else first
 
 
 def check_title(above: Sequence[Row], header: Row, place: str) -> None:
@@ -44,11 +48,11 @@ def no_header(rows: Iterable[Row], spec: TableSpec, advice: str) -> InputError:
     cells = {fold_name(cell): cell.strip() for row in rows for cell in row}
     missing = [name for name in spec.id_columns if fold_name(name) not in cells]
     name = (missing or spec.id_columns)[0]
-    near = [
-        cell
-        for cell in difflib.get_close_matches(fold_name(name), cells, cutoff=0.7)
-        if not any(map(str.isdigit, cell))  # more likely a value, which no error may show
-    ]
+    wanted = fold_name(name)
+    near = difflib.get_close_matches(wanted, cells, cutoff=0.7)
+    near += [cell for cell in cells if wanted in re.split(r"[\W_]+", cell)]
+    # One with digits is more likely a value, which no error may show.
+    near = [cell for cell in near if not any(map(str.isdigit, cell))]
     hint = f"Did you mean {cells[near[0]]!r}?" if near and missing else advice
     return InputError(f"no header has the column {name!r}, which `id` names. {hint}")
 
@@ -59,7 +63,7 @@ def repeated_header(chunk: pl.DataFrame, header: Row, spec: TableSpec) -> int | 
     if (name := fold_name(spec.id_columns[0])) not in folded:
         return None
     column = chunk.to_series(folded.index(name))
-    pattern = r"(?i)^[\s\ufeff\x22]*" + r"\s+".join(map(pl.escape_regex, name.split()))
+    pattern = r"(?i)^[\s\ufeff\x22]*" + r"[\s_]+".join(map(pl.escape_regex, name.split("_")))
     for row in column.str.contains(pattern + r"[\s\x22]*$").arg_true():
         cells = [fold_name((cell or "").strip('\ufeff"')) for cell in chunk.row(row)]
         if sorted(cells) == sorted(folded):
@@ -72,7 +76,7 @@ def header_again(place: str) -> InputError:
 
 
 def _unnamed(row: Row) -> list[str]:
-    return [f"column {number}" for number, cell in enumerate(row, 1) if not cell.strip()]
+    return [f"column_{number}" for number, cell in enumerate(row, 1) if not cell.strip()]
 
 
 def _reach(row: Row) -> int:

@@ -24,6 +24,9 @@ class ParquetSource(FileSource):
             self._schema = table.collect_schema()
             check_width(len(self._schema))
             self._metadata = pl.read_parquet_metadata(file)
+            if not all(map(_stored_alike, self._schema.dtypes())):
+                # It tells pandas its index, but it would describe such a column wrongly.
+                self._metadata.pop("ARROW:schema", None)
             yield pl.DataFrame(schema=self._schema)
             rows = table.select(pl.len()).collect().item()
             size = chunk_rows(len(self._schema))
@@ -47,12 +50,17 @@ class ParquetSource(FileSource):
                 chunk.columns = self._schema.names()
                 yield chunk
 
-        # pandas keeps its index and types in the metadata. Polars writes an Arrow schema itself.
-        metadata = {key: text for key, text in self._metadata.items() if key != "ARROW:schema"}
         with path.open("wb") as file:
             register_io_source(chunks, schema=self._schema).sink_parquet(
                 file,
                 compression="snappy",
                 row_group_size=chunk_rows(len(self._schema)),
-                metadata=metadata,
+                metadata=self._metadata,
             )
+
+
+def _stored_alike(dtype: pl.DataType) -> bool:
+    """Whether Polars is sure to write this type in the unit and the layout that it read."""
+    if isinstance(dtype, pl.Datetime):
+        return dtype.time_unit != "ms"
+    return dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Boolean, pl.Date)

@@ -12,15 +12,13 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from twinless.daemon.tables.values import BadCell, refuse, rewrite
+from twinless.daemon.tables.values import BadCell
 
 #: A record longer than this is taken for an unclosed quote.
 MAX_RECORD_CHARS = 2**26
 LINE_END = r"\r\n|\n|\r"
-BAD_QUOTE = (
-    "has a quote that is not closed where its cell ends. "
-    'Close it, and write a quote inside a quoted cell twice ("").'
-)
+#: A pattern that counts more cells than this outgrows the regex engine's cache.
+_MOST_REPEATS = 256
 
 
 class Dialect:
@@ -80,41 +78,53 @@ class Dialect:
         """Records with nothing but separators, white space and empty quotes."""
         return records.str.contains(rf'^\s*(?:"\s*")?(?:\s*{self._mark}\s*(?:"\s*")?)*[\s\x1a]*$')
 
-    def parse(self, records: pl.Series, width: int, headings: int) -> pl.DataFrame:
-        """The cells of records that must have `width` each. Raises `BadCell`."""
+    def regular(self, records: pl.Series, width: int, headings: int) -> pl.Series:
+        """For each record that Polars would misread, one that it will not; otherwise null.
+
+        Raises `BadCell` for a record with wrong quotes, or without `width` cells.
+        """
+        doubtful = records.str.contains('"', literal=True)
+        if doubtful.any():
+            cell, more = self._regular_cell, f"(?:{self._mark}{self._regular_cell})"
+            if width <= _MOST_REPEATS:
+                doubtful = ~records.str.contains(rf"^{cell}{more}{{{width - 1}}}[\r\n]*$")
+            else:
+                bare = records.str.replace_all(self._quoted, "")
+                doubtful = ~records.str.contains(rf"^{cell}{more}*[\r\n]*$")
+                doubtful |= bare.str.count_matches(self.separator, literal=True) != width - 1
+        else:
+            doubtful = records.str.count_matches(self.separator, literal=True) != width - 1
+        rows, mended = doubtful.arg_true(), []
+        for row, record in zip(rows.to_list(), records.gather(rows).to_list(), strict=True):
+            cells = self.cells(record)
+            if cells is None or len(cells) != width:
+                raise BadCell(row, "", _fault(cells, width, headings))
+            quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells)
+            mended.append(self.separator.join(quoted))
+        return records.clear(len(records)).scatter(rows, mended).alias("regular")
+
+    def parse(self, records: pl.Series, width: int) -> pl.DataFrame:
+        """The cells of regular records."""
         schema = {str(number): pl.String for number in range(width)}
-        if records.is_empty():
-            return pl.DataFrame(schema=schema)
-        lines = records.str.strip_chars_end("\r\n")
-        bare = lines
-        if (quoted := lines.str.contains('"', literal=True)).any():
-            cell = self._regular_cell
-            odd = quoted & ~lines.str.contains(rf"^{cell}(?:{self._mark}{cell})*$")
-            lines = rewrite(lines, odd, self._regular)
-            refuse(lines == "", "", BAD_QUOTE)
-            bare = lines.str.replace_all(self._quoted, "")
-        counts = bare.str.count_matches(self.separator, literal=True) + 1
-        if (wrong := counts != width).any():
-            row = wrong.arg_true()[0]
-            raise BadCell(row, "", _miscount(counts[row], width, headings))
-        # After an empty line, Polars cannot take a cell for a byte-order mark or a zlib header.
-        text = pl.concat([pl.Series([""]), lines, pl.Series([""])]).str.join("\n")
+        # Polars would take the start of a first cell for a byte-order mark or a zlib header.
+        first = pl.Series([self.separator.join(['""'] * width)])
+        lines = pl.concat([first, records.str.strip_chars_end("\r\n"), pl.Series([""])])
         return pl.read_csv(
-            text.cast(pl.Binary).item(),
+            lines.str.join("\n").cast(pl.Binary).item(),
             has_header=False,
-            skip_lines=1,
             separator=self.separator,
             schema=schema,
             empty_string_is_null=False,
+        )[1:]
+
+
+def _fault(cells: list[str] | None, width: int, headings: int) -> str:
+    if cells is None:
+        return (
+            "has a quote that is not closed where its cell ends. "
+            'Close it, and write a quote inside a quoted cell twice ("").'
         )
-
-    def _regular(self, line: str) -> str:
-        """`line` with every cell in quotes, or nothing if its quotes are wrong."""
-        cells = self.cells(line) or ()
-        return self.separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
-
-
-def _miscount(count: int, width: int, headings: int) -> str:
+    count = len(cells)
     norm = f"the header has {width}" if width == headings else f"the other rows have {width}"
     remedy = (
         "Put quotes around a cell that holds the separator."

@@ -14,12 +14,12 @@ import polars as pl
 
 from twinless.daemon.tables import ids as row_ids
 from twinless.daemon.tables.base import RowId
-from twinless.daemon.tables.cleaning import can_fail, clean
+from twinless.daemon.tables.cleaning import can_fail, clean, clean_all
 from twinless.daemon.tables.columns import Layout, resolve
 from twinless.daemon.tables.keeping import Ranking
-from twinless.daemon.tables.spec import MAX_CELL_BYTES, Greatest, TableSpec
+from twinless.daemon.tables.spec import Greatest, TableSpec
 from twinless.daemon.tables.store import Store
-from twinless.daemon.tables.values import BadCell, as_text, refuse
+from twinless.daemon.tables.values import BadCell, as_text, check_cells
 from twinless.protocol.errors import InputError
 from twinless.protocol.table import Positions, Removal, Snapshot
 
@@ -37,9 +37,10 @@ class SnapshotSource(ABC):
     - `chunks`, the rows;
     - `hold`, and the other three steps of a commit if it changes its source.
 
-    It may replace `place`, `content_digest` and `write`, whose defaults suit a database. After
-    `read` it may use `layout`, `store` (the chunks as it gave them, with the columns renamed to
-    `layout.names`) and `take`. It raises `InputError` without the label, which `read` adds.
+    It may replace `new_store`, `place`, `content_digest` and `write`, whose defaults suit a
+    database. After `read` it may use `layout`, `store` (the chunks as it gave them, with the
+    columns renamed to `layout.names`) and `take`. From `chunks` it raises `InputError` without
+    the label, which `read` adds.
     """
 
     layout: Layout
@@ -78,6 +79,10 @@ class SnapshotSource(ABC):
     def roll_back(self) -> None:  # noqa: B027
         """Nothing, for a source that is only read."""
 
+    def new_store(self, folder: Path) -> Store:
+        """Where the chunks are kept."""
+        return Store(folder)
+
     def place(self, row: int) -> str:
         """Where a person finds `row`, which is in the latest chunk or an earlier one."""
         return f"row {row + 1}"
@@ -99,7 +104,7 @@ class SnapshotSource(ABC):
                     _texts(part).write_csv(file, include_header=index == 0)
 
     def read(self) -> Snapshot:
-        self.store = Store(self.work / "rows")
+        self.store = self.new_store(self.work / "rows")
         self._ids = Store(self.work / "ids")
         try:
             self._copy()
@@ -114,10 +119,9 @@ class SnapshotSource(ABC):
         return (chunk.to_series() for chunk in self._ids.chunks() if chunk.height)
 
     def cells(self) -> Iterator[pl.DataFrame]:
-        cleanings = self.layout.cleanings
         for chunk in self.store.chunks(self.layout.compared):
             if chunk.height:
-                yield pl.DataFrame([clean(c, cleanings.get(c.name, "text")) for c in chunk])
+                yield clean_all(chunk, self.layout.cleanings)
 
     def preference(self) -> Positions:
         if self.layout.ranked is not None:
@@ -169,19 +173,10 @@ class SnapshotSource(ABC):
                 self._ids.append(ids.to_frame())
 
     def _check_cells(self, chunk: pl.DataFrame) -> None:
-        for name in self.layout.used:
-            column = chunk[name]
-            if column.dtype in (pl.String, pl.Binary):
-                sizes = column.str.len_bytes() if column.dtype == pl.String else column.bin.size()
-                refuse(
-                    sizes > MAX_CELL_BYTES,
-                    name,
-                    f"is larger than the limit of {MAX_CELL_BYTES:,} bytes. "
-                    "Shorten the cell, or set `columns` without this column.",
-                )
-            elif column.dtype.is_nested() or column.dtype.is_object():
-                as_text(column)
-            if can_fail(cleaning := self.layout.cleanings.get(name, "text")):
+        columns = [chunk[name] for name in self.layout.used]
+        check_cells(columns)
+        for column in columns:
+            if can_fail(cleaning := self.layout.cleanings.get(column.name, "text")):
                 clean(column, cleaning)
         if self.layout.ranked is not None:
             self._ranking.check(chunk[self.layout.ranked])

@@ -78,6 +78,15 @@ class TableSpec(Settings):
         raise ValueError('give one ASCII character, such as ";", or "tab"')
 
     @model_validator(mode="after")
+    def _files_stay(self) -> Self:
+        if self.apply == "delete" and not self.is_database:
+            raise ValueError(
+                '`apply = "delete"` is for databases: a source file is never changed; '
+                "take the setting out, and use the `kept` file"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _coherent_columns(self) -> Self:
         lists = {"id": self.id_columns, "columns": self.columns}
         lists |= {f"bags.{bag}": columns for bag, columns in self.bags.items()}
@@ -128,5 +137,5 @@ def kind_of(cleaning: Cleaning) -> str:
 
 
 def fold_name(name: str) -> str:
-    """A column's name as people mean it: without its letter case and stray spaces."""
-    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+    """A column's name as people mean it: " Customer ID" is customer_id."""
+    return unicodedata.normalize("NFC", "_".join(name.split()).casefold())

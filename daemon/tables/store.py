@@ -36,20 +36,19 @@ class Store:
         return self._starts[-1]
 
     def append(self, chunk: pl.DataFrame) -> None:
-        with self._path(len(self._starts) - 1).open("wb") as file:
-            chunk.write_ipc(file)
+        self.save(len(self._starts) - 1, chunk)
         self._starts.append(self.rows + chunk.height)
 
     def chunks(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         for index in range(len(self._starts) - 1):
-            yield self._load(index, columns)
+            yield self.load(index, columns)
 
     def take(self, rows: Positions, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """The ascending `rows`, in at least one frame."""
         cuts = np.searchsorted(rows, self._starts)
         for index in np.flatnonzero(np.diff(cuts)).tolist() or [0]:
             inside = rows[cuts[index] : cuts[index + 1]] - self._starts[index]
-            yield self._load(index, columns)[inside]
+            yield self.load(index, columns)[inside]
 
     def part(self, removed: Positions) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Each chunk's kept rows and its removed rows."""
@@ -59,12 +58,14 @@ class Store:
             mask = pl.Series(gone[start : start + chunk.height])
             yield chunk.filter(~mask), chunk.filter(mask)
 
-    def _path(self, index: int) -> Path:
-        return self._folder / f"{index}.arrow"
-
-    def _load(self, index: int, columns: Sequence[str] | None) -> pl.DataFrame:
+    def save(self, index: int, chunk: pl.DataFrame) -> None:
         # An open file, because Polars would take a path with [ or * in it for a pattern.
-        with self._path(index).open("rb") as file:
+        with (self._folder / f"{index}.arrow").open("wb") as file:
+            # The older layout of text is about half the size.
+            chunk.write_ipc(file, compat_level=pl.CompatLevel.oldest())
+
+    def load(self, index: int, columns: Sequence[str] | None) -> pl.DataFrame:
+        with (self._folder / f"{index}.arrow").open("rb") as file:
             if columns is None:
                 return pl.read_ipc(file)
             return pl.read_ipc(file, columns=list(columns))[list(columns)]

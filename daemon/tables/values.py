@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 import polars as pl
 
+from twinless.daemon.tables.spec import MAX_CELL_BYTES
 from twinless.protocol.errors import InputError
 
 
@@ -37,16 +38,40 @@ def has_text(dtype: pl.DataType) -> bool:
     return not (dtype.is_nested() or dtype.is_object())
 
 
+def check_cells(columns: Sequence[pl.Series]) -> None:
+    """Raise unless every cell has a text, and one within the limit."""
+    for column in columns:
+        if not has_text(column.dtype):
+            raise _nested(column)
+    for dtype in (pl.String, pl.Binary):
+        if alike := [column for column in columns if column.dtype == dtype]:
+            large = pl.concat(alike).cast(pl.Binary).bin.size() > MAX_CELL_BYTES
+            if large.any():
+                index, row = divmod(large.arg_true()[0], len(alike[0]))
+                raise BadCell(
+                    row,
+                    alike[index].name,
+                    f"is larger than the limit of {MAX_CELL_BYTES:,} bytes. "
+                    "Shorten the cell, or set `columns` without this column.",
+                )
+
+
+def _nested(column: pl.Series) -> InputError:
+    return InputError(
+        f"column {column.name!r} holds lists or records, which cannot be compared. "
+        "Flatten it, or set `columns` without it."
+    )
+
+
 def as_text(column: pl.Series) -> pl.Series:
     """Each value's canonical text. A null stays a null."""
     dtype = column.dtype
     if dtype == pl.String:
         return column
+    if isinstance(dtype, pl.BaseExtension):
+        return as_text(column.ext.storage())
     if not has_text(dtype):
-        raise InputError(
-            f"column {column.name!r} holds lists or records, which cannot be compared. "
-            "Flatten it, or set `columns` without it."
-        )
+        raise _nested(column)
     if dtype.is_float():
         return _float_text(column)
     if isinstance(dtype, pl.Decimal) and dtype.scale:

@@ -1,0 +1,135 @@
+import datetime as dt
+from zipfile import ZipFile
+
+import openpyxl
+import pytest
+import xlsxwriter
+
+from tests.support.sources import Read, refusal, saved
+
+MOMENT = dt.datetime(2020, 1, 2, 3, 4, 5, 500_000)
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    """Saves sheets, each a list of rows. A cell may be a pair of value and number format."""
+
+    def save(*rows, left=0, options=None, **others):
+        path = tmp_path / "table.xlsx"
+        with xlsxwriter.Workbook(path, options) as book:
+            for name, lines in (others | {"Table": rows}).items():
+                sheet = book.add_worksheet(name)
+                for row, cells in enumerate(lines):
+                    for column, cell in enumerate(cells, left):
+                        value, code = cell if isinstance(cell, tuple) else (cell, None)
+                        look = book.add_format({"num_format": code}) if code else None
+                        if value in ("#N/A", "#DIV/0!"):
+                            sheet.write_formula(row, column, "=NA()", look, value)
+                        else:
+                            sheet.write(row, column, value, look)
+        return path
+
+    return save
+
+
+def contents(path):
+    sheet = openpyxl.load_workbook(path, data_only=True)["Table"]
+    return [[(cell.value, cell.number_format) for cell in row] for row in sheet.iter_rows()]
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_each_cell_has_its_own_type_and_keeps_it(workbook, date_1904):
+    texts = [
+        (7, "7"),
+        ("007", "007"),
+        ((7, "000"), "7"),
+        (1e-12, "0.000000000001"),
+        ((0.25, "0%"), "0.25"),
+        (123456789012345, "123456789012345"),
+        (True, "true"),
+        ("1.50", "1.50"),
+        ("NULL", "NULL"),
+        ("#N/A", "#N/A"),
+        ("#DIV/0!", "#DIV/0!"),
+        (None, ""),
+        (" a\nb ", "a\nb"),
+        ((MOMENT.date(), "dd/mm/yyyy"), "2020-01-02"),
+        ((MOMENT, "yyyy-mm-dd hh:mm"), "2020-01-02 03:04:05.5"),
+        ((dt.time(3, 4), "hh:mm"), "03:04:00"),
+        ((1.5, "[h]:mm"), "36:00:00"),
+    ]
+    rows = [[number, cell] for number, (cell, _) in enumerate(texts)]
+    path = workbook([], ["Title"], [], ["ID", "a"], *rows, left=2, options={"date_1904": date_1904})
+    table = Read(path)
+    assert table.ids == [str(number) for number in range(len(texts))]
+    assert table.cells == [(text,) for _, text in texts]
+    kept, removed = map(contents, table.write(1))
+    source = contents(path)
+    assert (kept, removed) == (source[:5] + source[6:], source[:4] + source[5:6])
+
+
+def test_text_never_becomes_a_formula_or_a_link(tmp_path):
+    texts = ["=1+1", "{=1}", "https://example.org/", "<r><t>x</t></r>", "<r></is><f>1</f></r>"]
+    book = openpyxl.Workbook()
+    book.active.append(["id", "a"])
+    for number, text in enumerate(texts):
+        book.active.append([number, text])
+        book.active.cell(number + 2, 2).data_type = "s"
+    book.save(tmp_path / "t.xlsx")
+    kept, _ = Read(tmp_path / "t.xlsx").write()
+    assert Read(kept, tmp_path / "again").cells == [(text,) for text in texts]
+    markup = ZipFile(kept).read("xl/worksheets/sheet1.xml")
+    assert b"<f>" not in markup
+    assert b"hyperlink" not in markup
+
+
+def test_a_formula_counts_by_its_result_and_is_refused_without_one(workbook, tmp_path):
+    assert Read(workbook(["id", "a"], [1, "=1-1"])).cells == [("0",)]
+    book = openpyxl.Workbook()
+    book.active.append(["id", "a"])
+    book.active.append([1, "=1+1"])
+    book.save(tmp_path / "t.xlsx")
+    assert "cell B2 holds a formula that was never calculated" in refusal(tmp_path / "t.xlsx")
+
+
+def test_the_sheet_is_the_one_with_the_id(workbook):
+    table = (["id", "a"], [1, "x"])
+    assert Read(workbook(*table, Notes=[["Read me"]], Empty=[])).ids == ["1"]
+    path = workbook(*table, Old=[["id", "a"], [2, "y"]])
+    assert "Name one in `sheet`" in refusal(path)
+    assert Read(path, sheet="old").ids == ["2"]
+    assert "one of 'Old', 'Table'" in refusal(path, sheet="New")
+
+
+def test_cleaning_tells_typed_cells_from_text(workbook):
+    rows = [1, 1.234, (MOMENT.date(), "mm/dd/yy")], [2, "1.234", "02/01/2020"]
+    clean = {"n": {"number": ","}, "d": {"date": "%d/%m/%Y"}}
+    table = Read(workbook(["id", "n", "d"], *rows), clean=clean)
+    assert table.cells == [("1.234", "2020-01-02"), ("1234", "2020-01-02")]
+
+
+def test_a_header_alone_is_a_table_without_rows(workbook):
+    table = Read(workbook(["id", "a"]))
+    assert table.snapshot.rows == 0
+    assert [len(contents(path)) for path in table.write()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([[1, "x"], [], ["1", "y"]], "repeated at row 2, row 4"),
+        ([[1, "x"], [None, "Total"]], "is empty at row 3"),
+        ([[1, "x"], ["id", "a"]], "row 3 repeats the header"),
+        ([[110101199003070000, "x"]], "row 2, column 'id' holds a number of more than 15 digits"),
+        ([[1, 4111111111111110]], "row 2, column 'a' holds a number of more than 15 digits"),
+        ([[None] * 5000 + ["x"]], "the limit is 4,096"),
+        ([[]] * 20_000 + [[None] * 4000 + ["x"]], "spans more than the limit"),
+    ],
+)
+def test_faults(workbook, rows, message):
+    assert message in refusal(workbook(["id", "a"], *rows))
+
+
+def test_broken_files(workbook, tmp_path):
+    for content in (b"id,a\n1,x\n", workbook(["id", "a"]).read_bytes()[:-99]):
+        assert "not a complete xlsx" in refusal(saved(tmp_path, content, "broken.xlsx"))
