@@ -16,6 +16,8 @@ from twinless.daemon.node import running
 from twinless.daemon.probes import Prober
 from twinless.daemon.runs.briefs import keyring_for
 from twinless.daemon.tasks import background
+from twinless.daemon.workers.cluster import Cluster
+from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.hosts import TableHosts
 from twinless.daemon.workers.pool import Pool
 from twinless.protocol.reception import screen
@@ -30,7 +32,11 @@ async def serve(config: Config) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     post, desk, monitor = BrokerPost(config), BrokerDesk(config, key), Monitor()
     async with AsyncExitStack() as stack:
-        executor = await stack.enter_async_context(Pool(config.workers))
+        executor: Executor = await stack.enter_async_context(
+            Cluster(config.cluster, config.cluster_tls, config.patience)
+            if config.cluster
+            else Pool(config.workers)
+        )
         hosts = await stack.enter_async_context(TableHosts())
         tasks = await stack.enter_async_context(background())
         await stack.enter_async_context(

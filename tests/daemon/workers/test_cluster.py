@@ -1,0 +1,93 @@
+"""A real Dask scheduler and worker processes, on loopback."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import trustme
+
+from tests.support import oracle
+from tests.support.chores import Tracked, living_residents
+from tests.support.federation import eventually, federation, pairs
+from tests.support.network import until
+from twinless.daemon.config import Tls
+from twinless.daemon.workers.cluster import Cluster, require_private
+from twinless.protocol.errors import InputError, TwinlessError
+from twinless.protocol.script import Compute
+
+
+@contextmanager
+def dask_cluster(folder, workers, *options):
+    """The scheduler's address, and the workers' processes."""
+    about = folder / "scheduler.json"
+    common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    common += ["--scheduler-file", about, *options]
+    processes = []
+
+    def start(*words):
+        command = [sys.executable, "-m", "dask", *words, *common]
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
+        environment["DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"] = "2s"  # to a killed worker
+        processes.append(subprocess.Popen(command, cwd=folder, env=environment))
+
+    try:
+        start("scheduler", "--port", "0")
+        for _ in range(workers):
+            start("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder)
+        text = until(lambda: about.exists() and about.read_text())
+        yield json.loads(text)["address"], processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+async def test_a_run_survives_a_killed_worker_and_leaves_no_keys(tmp_path):
+    tables = pairs(60_000, period=20_001)
+    with dask_cluster(tmp_path, 2) as (address, workers):
+        cluster = Cluster(address, Tls(), patience=60)
+        async with federation(tmp_path / "parties", executor=cluster) as net:
+            await eventually(lambda: cluster.capacity == 2)
+            run = asyncio.create_task(net["bank"].run(net.add_job(tables)))
+            await eventually(lambda: list(net["bank"].config.state.glob("work/*/shelf/tags-*")))
+            workers[0].kill()
+            assert not run.done()
+            report = await run
+            expected = set(oracle.removals(tables, "ordered"))
+            assert net["bank"].removed(report) == net["shop"].removed(report) == expected
+            assert await cluster.compute("run", Compute(os.getpid, ())) == workers[1].pid
+            assert await cluster.compute("run", Compute(living_residents, ())) == 0
+
+            workers[1].kill()
+            cluster._patience = 1
+            with pytest.raises(TwinlessError, match="Check that it has workers"):
+                await cluster.compute("run", Compute(os.getpid, ()))
+
+
+async def test_keys_go_once_over_tls_and_not_past_a_wrong_authority(tmp_path):
+    authority, ca, cert, other = trustme.CA(), *(tmp_path / n for n in ("ca", "cert", "other"))
+    authority.cert_pem.write_to_path(ca)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(cert)
+    trustme.CA().cert_pem.write_to_path(other)
+    options = ("--protocol", "tls", "--tls-ca-file", ca, "--tls-cert", cert)
+    with dask_cluster(tmp_path, 1, *options) as (address, _):
+        async with Cluster(address, Tls(ca=ca, cert=cert), patience=60) as cluster:
+            count = Compute(Tracked().count, ())
+            counts = await asyncio.gather(*(cluster.compute("run", count) for _ in range(6)))
+            assert sorted(counts) == [1, 2, 3, 4, 5, 6]
+        async with Cluster(address, Tls(ca=other, cert=cert), patience=60) as cluster:
+            with pytest.raises(TwinlessError, match="cannot reach the Dask scheduler"):
+                await cluster.compute("run", count)
+
+
+@pytest.mark.parametrize(
+    "address", ["tcp://dask.example:8786", "192.0.2.1:8786", "ws://[2001:db8::1]:1"]
+)
+def test_plain_addresses_off_loopback_are_refused(address):
+    with pytest.raises(InputError, match="without TLS"):
+        require_private(address)

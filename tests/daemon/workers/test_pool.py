@@ -1,0 +1,92 @@
+import asyncio
+import os
+import pickle
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from tests.support.chores import Tracked, die_unless, living_residents, quote_a_cell, refuse
+from tests.support.network import until
+from twinless.daemon.workers import pool as pool_module
+from twinless.daemon.workers.pool import Pool
+from twinless.protocol.errors import InputError, TwinlessError
+from twinless.protocol.script import Compute
+
+
+@pytest.fixture
+async def pool():
+    async with Pool(1) as running:
+        yield lambda function, *args: running.compute("run", Compute(function, args)), running
+
+
+async def test_a_resident_arrives_once_and_leaves_with_its_run(pool):
+    call, running = pool
+    resident = Tracked()
+    assert [await call(resident.count) for _ in range(3)] == [1, 2, 3]
+    await running.forget("another run")
+    assert await call(living_residents) == 1
+    await running.forget("run")
+    assert await call(living_residents) == 0
+
+
+async def test_a_dead_worker_is_replaced_and_its_call_repeated(pool, tmp_path):
+    call, _ = pool
+    first = await call(os.getpid)
+    assert await call(die_unless, tmp_path / "marker") != first
+
+
+async def test_a_call_that_kills_every_worker_fails_alone(pool):
+    call, _ = pool
+    with pytest.raises(TwinlessError, match="3 workers in a row"):
+        await call(os._exit, 1)
+    assert await call(abs, -2) == 2
+
+
+async def test_a_stuck_worker_is_replaced(pool, monkeypatch):
+    call, _ = pool
+    stuck = psutil.Process(await call(os.getpid))
+    stuck.suspend()
+    with monkeypatch.context() as patch:
+        patch.setattr(pool_module, "_STUCK_SECONDS", 0.1)
+        task = asyncio.create_task(call(os.getpid))
+        await asyncio.sleep(0.01)
+    assert await task != stuck.pid
+    assert not stuck.is_running()
+
+
+async def test_cancelling_stops_the_work(pool):
+    call, _ = pool
+    worker = psutil.Process(await call(os.getpid))
+    task = asyncio.create_task(call(time.sleep, 3600))
+    await asyncio.sleep(0.05)
+    task.cancel()
+    await asyncio.wait([task])
+    assert not worker.is_running()
+
+
+async def test_errors_come_back_without_a_librarys_words(pool):
+    call, _ = pool
+    with pytest.raises(InputError, match="as it should"):
+        await call(refuse)
+    with pytest.raises(TwinlessError, match=r"unexpected ValueError at chores\.py") as caught:
+        await call(quote_a_cell, "secret value")
+    assert b"secret" not in pickle.dumps(caught.value)
+
+
+def test_a_busy_worker_does_not_outlive_a_killed_daemon():
+    program = """if True:
+        import asyncio, os, time
+        from twinless.daemon.workers.worker import Worker
+        async def main():
+            worker = Worker()
+            print(await worker.call("run", os.getpid), flush=True)
+            await worker.call("run", time.sleep, 3600)
+        asyncio.run(main())
+    """
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as daemon:
+        worker = psutil.Process(int(daemon.stdout.readline()))
+        daemon.kill()
+    assert until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
