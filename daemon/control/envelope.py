@@ -86,10 +86,15 @@ def decode_request(envelope: Envelope, body: bytes) -> Request | Refusal:
     try:
         return Request.model_validate_json(json)
     except ValidationError as error:
-        first = error.errors(include_url=False, include_input=False)[0]
-    where = f"`{str(first['loc'][0])[:64]}`: " if first["loc"] else ""
-    text = f"the request is not valid: {where}{first['msg']}. See docs/messages.md."
+        text = f"the request is not valid: {_first_fault(error)}. See docs/messages.md."
     try:
         return Refusal("malformed", text, _Named.model_validate_json(json).request_id)
     except ValidationError:
         return Refusal("malformed", text)
+
+
+def _first_fault(error: ValidationError) -> str:
+    if error.error_count() > 100:  # listing a million would take seconds
+        return "it has many unknown fields"
+    first = error.errors(include_url=False, include_input=False)[0]
+    return f"`{str(first['loc'][0])[:64]}`: {first['msg']}" if first["loc"] else first["msg"]

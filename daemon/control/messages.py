@@ -1,14 +1,17 @@
 """The JSON messages between a daemon and its own party."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from twinless.daemon.report import Report
 
 MAX_REQUEST_IDS = 250_000
 MAX_REQUEST_BYTES = 15 * 2**20
 IDS_PER_COMMAND = 5000
+
+# Calling Python code for each ID lets other threads run while a long list is validated.
+_RowId = Annotated[str | Annotated[list[str], Field(fail_fast=True)], AfterValidator(lambda v: v)]
 
 
 class Request(BaseModel):
@@ -21,7 +24,7 @@ class Request(BaseModel):
     #: "run" needs `job`; "cancel" needs `run`; "check" asks the peers about every job's terms.
     action: Literal["run", "cancel", "check"] = "run"
     job: str | None = Field(default=None, max_length=64)
-    ids: list[str | list[str]] | None = Field(default=None, max_length=MAX_REQUEST_IDS)
+    ids: Annotated[list[_RowId], Field(max_length=MAX_REQUEST_IDS, fail_fast=True)] | None = None
     dry_run: bool = False
     run: str | None = Field(default=None, max_length=64)
     requested_by: str | None = Field(default=None, max_length=200)
