@@ -48,6 +48,13 @@ def _program(name, package):
     return found
 
 
+def _folder(server):
+    """In memory where there is room, since each test's database is hundreds of files."""
+    memory = Path("/dev/shm")
+    roomy = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 2**32
+    return tempfile.TemporaryDirectory(prefix=f"twinless-{server}-", dir=memory if roomy else None)
+
+
 class _Server:
     """A folder, a port and an account for one server."""
 
@@ -99,7 +106,7 @@ def _answers(url):
 def postgresql_server():
     """Gives the URL of the server's administrative database."""
     initdb = Path(_program("initdb", "postgresql")).resolve()
-    with tempfile.TemporaryDirectory(prefix="twinless-postgresql-") as folder:
+    with _folder("postgresql") as folder:
         # PostgreSQL refuses to run as root.
         server = _Server(folder, pwd.getpwnam("nobody") if os.geteuid() == 0 else None)
         password = server.folder / "password"
@@ -121,7 +128,7 @@ def postgresql_server():
 @contextmanager
 def mariadb_server():
     """Gives the URL of the server's administrative database."""
-    with tempfile.TemporaryDirectory(prefix="twinless-mariadb-") as folder:
+    with _folder("mariadb") as folder:
         server = _Server(folder)
         shared = ["--no-defaults", f"--datadir={server.data}", f"--tmpdir={folder}"]
         shared += ["--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0"]

@@ -1,0 +1,92 @@
+"""A small table of people, and the steps of a run on it."""
+
+import os
+import signal
+
+import numpy as np
+
+from tests.support.databases import execute
+from twinless.daemon.tables.spec import TableSpec
+from twinless.daemon.tables.sql.source import DatabaseSource
+from twinless.protocol.table import Removal
+
+PEOPLE = [(1, "secret ann"), (2, "secret bob"), (3, "secret ann"), (4, "secret bob"), (5, None)]
+ARCHIVE = "people_twinless_archive"
+IMPATIENCE = {
+    "sqlite": "PRAGMA busy_timeout = 0",
+    "postgresql": "SET lock_timeout = 20",
+    "mariadb": "SET innodb_lock_wait_timeout = 0",
+}
+
+
+def kind(url):
+    return url.partition(":")[0]
+
+
+def quoted(url, name):
+    mark = "`" if kind(url) == "mariadb" else '"'
+    return mark + name.replace(mark, 2 * mark) + mark
+
+
+def create_people(url, key="PRIMARY KEY"):
+    execute(
+        url,
+        f"CREATE TABLE people (id INTEGER {key}, name VARCHAR(40))",
+        "INSERT INTO people VALUES (5, NULL), (3, 'secret ann'), (1, 'secret ann'),"
+        " (4, 'secret bob'), (2, 'secret bob')",
+    )
+    return url
+
+
+def write_at_once(url, statement):
+    execute(url, IMPATIENCE[kind(url)], statement)
+
+
+def add_orders(url, action, person):
+    execute(
+        url,
+        f"CREATE TABLE orders (person INTEGER,"
+        f" FOREIGN KEY (person) REFERENCES people (id) {action})",
+        f"INSERT INTO orders VALUES ({person})",
+    )
+
+
+def rows(url, table="people"):
+    return execute(url, f"SELECT * FROM {quoted(url, table)} ORDER BY 1")
+
+
+def ids(url, table="people"):
+    return [row[0] for row in execute(url, f"SELECT id FROM {table} ORDER BY 1")]
+
+
+def spec(url, **settings):
+    return TableSpec(**{"source": url, "table": "people", "id": "id", "apply": "delete"} | settings)
+
+
+def source(url, folder, run="one", **settings):
+    """A new object, as after a restart, on the run's folder."""
+    (folder / run).mkdir(exist_ok=True)
+    return DatabaseSource(spec(url, **settings), run, folder / run)
+
+
+def read(url, folder, run="one", **settings):
+    table = source(url, folder, run, **settings)
+    table.read()
+    return table
+
+
+def removal(removed=(2, 3), twins=(0, 1)):
+    """By default the people 3 and 4 go, and 1 and 2 stay for them."""
+    return Removal(np.array(removed, dtype=np.int64), np.array(twins, dtype=np.int64))
+
+
+def delete(url, folder, run="one", removed=(2, 3), twins=(0, 1), **settings):
+    table = read(url, folder, run, **settings)
+    table.hold(removal(removed, twins))
+    table.commit()
+
+
+def hold_and_die(url, folder):
+    table = read(url, folder)
+    table.hold(removal())
+    os.kill(os.getpid(), signal.SIGKILL)
