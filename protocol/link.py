@@ -49,6 +49,11 @@ class Link:
     def has_room(self) -> bool:
         return self._pending_bytes < MAX_UNACKNOWLEDGED_BYTES
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether the peer says that it has sent letters which have not come."""
+        return self._received < self._announced
+
     def send(self, letter: bytes) -> bytes:
         frame = self._enclose(Channel.LETTER, self._sent, letter)
         self._pending[self._sent] = _Pending(frame, self._beats_sent)

@@ -53,7 +53,7 @@ class Party:
         self.state, self.epoch, self.tally = checkpoint.state, checkpoint.epoch, checkpoint.tally
         #: To be carried out in order.
         self.effects: deque[Effect] = deque()
-        #: Why the run failed, in full; `_abort` is the peers' version.
+        #: Why this party gave up, or would if it were not prepared. `_abort` is for the peers.
         self.error: TwinlessError | None = None
         self._abort: Abort | None = None
         #: At the leader: followers that have yet to vote, and to confirm the commit.
@@ -79,8 +79,6 @@ class Party:
     def fail(self, error: TwinlessError, now: float) -> None:
         """Give up, unless it is too late. A prepared follower can only ask the leader to."""
         with self._at(now):
-            if self.state is State.PREPARED:
-                self._tell(self._cast.leader, to_abort(error, self._cast.me))
             raise error
 
     def receive(self, arrival: Arrival, now: float) -> None:
@@ -125,6 +123,9 @@ class Party:
             yield
             self._session.scheduler.run()
         except TwinlessError as error:
+            if self.state is State.PREPARED and not self.error:
+                self.error = error
+                self._ask()
             self._give_up(Event.FAIL, error, to_abort(error, self._cast.me))
 
     # Moves
@@ -149,6 +150,8 @@ class Party:
 
     def _enter(self, event: Event) -> None:
         match self.state:
+            case State.GREETING if self.error:
+                raise self.error  # the vote that held it back is void
             case State.VOTING:
                 self._play(self._stages.put_to_vote(), self._count_votes)
             case State.PREPARED if event is Event.START:
@@ -194,7 +197,7 @@ class Party:
     def _give_up(self, event: Event, error: TwinlessError, abort: Abort) -> None:
         if (self.state, event) not in self._moves:
             return
-        self.error, self._abort = error, abort
+        self.error, self._abort = self.error or error, abort
         peers_know_of_run = self.epoch or not self._cast.leads
         if event is Event.FAIL and peers_know_of_run:
             for peer in self._cast.peers:
@@ -230,7 +233,10 @@ class Party:
         elif self.state is State.REJOINING:
             self._tell(self._cast.leader, Rejoin())
         elif self.state is State.PREPARED:
-            self._tell(self._cast.leader, Vote())
+            # Only a new epoch frees a follower that wants out. One that has restarted asks for it
+            # too: it has lost its table's locks, and letters that a slower follower may need.
+            stands = self._session.links and not self.error
+            self._tell(self._cast.leader, Vote() if stands else Rejoin())
         elif self.state in COMMITTED and self.state is not State.DONE and self._cast.leads:
             for peer in sorted(self.unconfirmed):
                 self._tell(peer, Commit())
@@ -255,7 +261,9 @@ class Party:
                 self.unconfirmed.discard(peer)
                 self._count_confirmations()
             case Abort():
-                event = Event.ABORT if from_leader else Event.FAIL
+                # A leader that crashed before recording its abort may commit in a later epoch.
+                decides = from_leader and arrival.header.epoch >= self.epoch
+                event = Event.ABORT if decides else Event.FAIL
                 self._give_up(event, from_abort(signal, self.brief.terms), signal)
             case Mismatch(what="key"):
                 self._watch.wrong_keys.add(peer)
@@ -295,4 +303,5 @@ class Party:
                 self._watch.require_greeting(self._ungreeted(), self._now)
             awaited = self._ungreeted() if self.state is State.GREETING else self._session.awaited()
             needed = sorted(self._unvoted) if self._cast.leads else [self._cast.leader]
-            self._watch.require_life([*awaited, *needed], self._now)
+            cut_off = [peer for peer, link in self._session.links.items() if link.has_gaps]
+            self._watch.require_life([*awaited, *needed], cut_off, self._now)

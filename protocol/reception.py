@@ -69,7 +69,7 @@ def screen(keyring: Keyring, peer: str, frame: bytes) -> tuple[Arrival | None, b
 def answer_for_past(arrival: Arrival, past: Checkpoint) -> Signal | None:
     """Tell a party of a run that is over here, and that evidently does not know, how it ended."""
     signal = arrival.signal
-    if past.state is State.DONE and isinstance(signal, Vote):
+    if past.state is State.DONE and isinstance(signal, Vote | Rejoin):
         return Commit() if arrival.header.epoch == past.epoch else None
     if past.state is State.DONE and isinstance(signal, Commit):
         return Committed()

@@ -27,7 +27,7 @@ class Hello(Message):
 
 
 class Rejoin(Message):
-    """A follower has restarted and lost this epoch's session; it asks for a new epoch."""
+    """A follower cannot go on in this epoch. It asks for a new one, or else for the decision."""
 
 
 class Vote(Message):

@@ -29,12 +29,17 @@ class Watch:
             if now - self.since > patience:
                 raise faults.absent(peer, patience, wrong_key=peer in self.wrong_keys)
 
-    def require_life(self, peers: Sequence[str], now: float) -> None:
-        """Raise if one of `peers` has gone quiet, or if all are up and none is doing anything."""
+    def require_life(self, peers: Sequence[str], cut_off: Sequence[str], now: float) -> None:
+        """Raise if one of `peers` has gone quiet, or if all are up and none is doing anything.
+
+        `cut_off` are the peers whose letters are known to be missing.
+        """
         patience = self._brief.patience
         for peer in peers:
             if now - self._heard[peer] > patience:
                 raise faults.silent(peer, patience)
-        # A peer that died idle also stops progress; leave time for it to be named as silent.
-        if peers and now - self._progress > 2 * patience:
-            raise faults.stalled(peers[0], 2 * patience)
+        # One fault stops everyone's progress. The party that knows most of it should speak first:
+        # one that misses a peer, then one that misses letters, and last one that merely waits.
+        for suspects, limit in ((cut_off, 1.5 * patience), (peers, 2 * patience)):
+            if suspects and now - self._progress > limit:
+                raise faults.stalled(suspects[0], limit)
