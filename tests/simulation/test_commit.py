@@ -1,0 +1,121 @@
+"""The decision: narrow schedules around it, and what the tables of moves contribute."""
+
+import pytest
+
+from tests.simulation.node import Node
+from tests.simulation.world import NAMES, PATIENCE, World, tables_of, usual_tables
+from twinless.protocol.envelope import Channel
+from twinless.protocol.errors import Reason
+from twinless.protocol.holding import Holding
+from twinless.protocol.party import MAX_EPOCHS
+from twinless.protocol.states import FOLLOWER_MOVES, LEADER_MOVES, Event, State
+
+
+def lose_votes(world, until):
+    world.blocks = lambda sender, _, header: (
+        world[sender].state is State.PREPARED and world.now < until
+    )
+
+
+def lose_decision(world, until):
+    world.blocks = lambda sender, _, header: (
+        world[sender].state in (State.COMMITTING, State.CONFIRMING, State.DONE)
+        and world.now < until
+    )
+
+
+def test_an_abort_that_the_leader_forgot_in_a_crash_frees_no_later_vote():
+    world = World(usual_tables(2))
+    world.leader.slow[Holding.fingerprints] = 0.5
+    world.leader.at(State.ABORTING, Node.crash, later=1)
+    world.blocks = lambda *_: 0.4 < world.now < 1
+    world.after(0.41, world.leader.cancel)
+    world["bank"].at(State.PREPARED, world.replay_to, later=1)
+    assert world.run()
+    assert world.leader.checkpoint.epoch == 2
+
+
+def test_a_prepared_follower_restarts_while_another_still_lacks_its_letter():
+    # Without common rows the leader needs nothing that the followers say to each other.
+    world = World(tables_of("aa--", "--aa", "----"))
+    world.blocks = lambda sender, recipient, header: (
+        (sender, recipient, header.channel, header.epoch) == ("bank", "shop", Channel.LETTER, 1)
+    )
+    world["bank"].at(State.PREPARED, Node.crash, later=2)
+    assert world.run()
+
+
+def test_a_source_that_changes_under_a_restarted_follower_stops_an_undecided_run():
+    world = World(usual_tables(2))
+    lose_votes(world, until=3)
+    world.after(2, world["bank"].crash, 2)
+    world.after(3, world["bank"].change_source)
+    assert not world.run()
+    assert world.blames()["lead"] == (Reason.SOURCE_CHANGED, "bank")
+
+
+@pytest.mark.parametrize("leader_restarts", [False, True])
+def test_a_prepared_followers_cancel_is_not_lost_on_the_way(leader_restarts):
+    world = World(usual_tables(2))
+    lose_votes(world, until=4)
+    world.after(2, world["bank"].cancel)
+    if leader_restarts:
+        world.after(1, world.leader.crash, 4)
+    assert not world.run()
+    assert world.blames()["lead"] == (Reason.CANCELLED, "bank")
+
+
+@pytest.mark.parametrize("mishap", [Node.cancel, Node.crash, Node.lose_table_process])
+def test_a_follower_in_doubt_waits_for_the_decision_however_long(mishap):
+    world = World(usual_tables(3))
+    lose_decision(world, until=5 * PATIENCE)
+    world.after(2, mishap, world["bank"])
+    assert world.run()
+    assert world.leader.ended < 2 * PATIENCE and world["bank"].ended > 5 * PATIENCE
+
+
+def test_a_follower_in_doubt_learns_of_an_abort_after_a_long_absence():
+    world = World(usual_tables(2))
+    lose_votes(world, until=3)
+    world.after(2, world["bank"].crash, 5 * PATIENCE)
+    assert not world.run()
+    assert world.blames() == dict.fromkeys(NAMES[:2], (Reason.SILENT, "bank"))
+
+
+def test_a_party_that_keeps_crashing_ends_the_run():
+    def crash_again(node):
+        node.crash(0.01)
+        node.at(State.JOINING, crash_again)
+
+    world = World(usual_tables(2))
+    world.leader.at(State.JOINING, crash_again)
+    assert not world.run()
+    assert world.leader.checkpoint.epoch == MAX_EPOCHS
+    assert world.blames()["bank"] == (Reason.STALLED, "lead")
+
+
+@pytest.mark.parametrize(
+    ("moves", "state", "event", "target", "name", "mishap"),
+    [
+        (FOLLOWER_MOVES, State.PREPARED, Event.FAIL, State.ABORTING, "bank", Node.cancel),
+        (FOLLOWER_MOVES, State.PREPARED, Event.START, State.REJOINING, "bank", Node.crash),
+        (FOLLOWER_MOVES, State.COMMITTING, Event.FAIL, State.ABORTING, "bank", Node.cancel),
+        (LEADER_MOVES, State.COMMITTING, Event.FAIL, State.ABORTING, "lead", Node.cancel),
+        (LEADER_MOVES, State.COMMITTING, Event.START, State.GREETING, "lead", Node.crash),
+    ],
+)
+def test_one_wrong_move_in_a_table_breaks_the_commit(
+    monkeypatch, moves, state, event, target, name, mishap
+):
+    """So no other code stands guard, and the tables are what a reviewer needs to read."""
+
+    def try_every_moment():
+        for later in range(6):
+            world = World(usual_tables(2))
+            world[name].at(state, mishap, later)
+            world.run()
+
+    try_every_moment()
+    monkeypatch.setitem(moves, (state, event), target)
+    with pytest.raises(AssertionError):
+        try_every_moment()

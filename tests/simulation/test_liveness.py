@@ -1,0 +1,124 @@
+"""Nothing hangs, nothing slow is given up on, and the error names the right party."""
+
+import pytest
+
+from tests.simulation.node import Node
+from tests.simulation.world import GREETING_PATIENCE, NAMES, PATIENCE, World, usual_tables
+from twinless.protocol.envelope import Channel
+from twinless.protocol.errors import Reason
+from twinless.protocol.holding import Holding
+from twinless.protocol.states import State
+
+FOLLOWERS = {"bank", "shop"}
+
+
+@pytest.mark.parametrize("parties", [2, 3])
+def test_an_absent_peer_is_named(parties):
+    world = World(usual_tables(parties))
+    world.blocks = lambda _, recipient, header: recipient == "bank"
+    assert not world.run()
+    present = set(NAMES[:parties]) - {"bank"}
+    assert world.blames() == dict.fromkeys(present, (Reason.ABSENT, "bank"))
+    assert GREETING_PATIENCE < world.leader.ended < GREETING_PATIENCE + 1
+
+
+@pytest.mark.parametrize("state", [State.JOINING, State.ALIGNING, State.TAGGING])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_silent_peer_is_named(name, state):
+    world = World(usual_tables(3))
+    world[name].at(state, lambda node: node.crash(3 * PATIENCE), later=8)
+    assert not world.run()
+    assert world.blames() == dict.fromkeys(NAMES, (Reason.SILENT, name))
+    assert all(PATIENCE < node.ended < PATIENCE + 2 for node in world if node.name != name)
+
+
+def test_replays_do_not_pass_for_signs_of_life():
+    world = World(usual_tables(2))
+    world["bank"].at(State.TAGGING, lambda node: node.crash(3 * PATIENCE))
+    for second in range(1, 2 * PATIENCE):
+        world.after(second, world.replay_to, world.leader)
+    assert not world.run()
+    assert world.leader.ended < PATIENCE + 2
+
+
+def test_a_peer_whose_letters_never_arrive_is_named():
+    world = World(usual_tables(2))
+    world.blocks = lambda sender, _, header: sender == "bank" and header.channel is Channel.LETTER
+    assert not world.run()
+    assert world.blames() == dict.fromkeys(NAMES[:2], (Reason.STALLED, "bank"))
+    assert world.leader.ended < 2 * PATIENCE + 2
+
+
+@pytest.mark.parametrize(
+    ("channels", "reason"),
+    [(set(Channel), Reason.ABSENT), ({Channel.LETTER, Channel.BEAT}, Reason.SILENT)],
+)
+def test_a_dead_link_between_followers_is_named_by_both_its_ends(channels, reason):
+    world = World(usual_tables(3))
+    world.blocks = lambda *frame: set(frame[:2]) == FOLLOWERS and frame[2].channel in channels
+    assert not world.run()
+    error = world.leader.error
+    assert (error.reason, {error.finder, error.culprit}) == (reason, FOLLOWERS)
+
+
+def test_letters_lost_only_between_followers_are_not_blamed_on_the_leaders_links():
+    world = World(usual_tables(3))
+    world.blocks = lambda *frame: set(frame[:2]) == FOLLOWERS and frame[2].channel is Channel.LETTER
+    assert not world.run()
+    error = world.leader.error
+    assert (error.reason, {error.finder, error.culprit}) == (Reason.STALLED, FOLLOWERS)
+
+
+@pytest.mark.parametrize("call", [Holding.open, Holding.fingerprint_more, Holding.prepare])
+@pytest.mark.parametrize("name", NAMES[:2])
+def test_a_long_busy_stage_never_times_out(name, call):
+    world = World(usual_tables(3), patience=3, greeting_patience=2)
+    world[name].slow[call] = 20
+    assert world.run()
+    assert world.leader.ended > 20 and world.leader.checkpoint.epoch == 1
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    ("mishap", "reason"),
+    [
+        (Node.cancel, Reason.CANCELLED),
+        (Node.fail_next_call, Reason.LOCAL),
+        (Node.fail_next_record, Reason.LOCAL),
+    ],
+)
+def test_a_local_failure_reaches_every_peer_at_once(name, mishap, reason):
+    world = World(usual_tables(3))
+    world[name].at(State.FINGERPRINTING, mishap)
+    assert not world.run()
+    assert world.blames() == dict.fromkeys(NAMES, (reason, name)) | {name: (reason, None)}
+    assert all(node.ended < 1 for node in world)
+    assert all("full" not in str(node.error) for node in world if node.name != name)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("loses_files", [False, True])
+def test_a_source_changed_during_a_restart_fails_the_run(name, loses_files):
+    def mishap(node):
+        node.crash()
+        node.change_source()
+        if loses_files:
+            node.shelf.clear()
+
+    world = World(usual_tables(3))
+    world[name].at(State.TAGGING, mishap)
+    assert not world.run()
+    assert world.leader.error.reason is (Reason.LOCAL if loses_files else Reason.SOURCE_CHANGED)
+
+
+def test_a_leader_without_its_journal_releases_a_follower_in_doubt():
+    def start_afresh(node):
+        node.crash()
+        node.journal.clear()
+
+    world = World(usual_tables(2))
+    world.leader.slow[Holding.prepare] = 5
+    world.after(2, start_afresh, world.leader)
+    world.play()
+    assert world.blames() == {"bank": (Reason.UNKNOWN_RUN, "lead")}
+    assert world["bank"].source.prepared is None
