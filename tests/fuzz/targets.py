@@ -1,0 +1,182 @@
+"""Functions that take any bytes and must never raise, for the fuzzer and the property tests."""
+
+import pkgutil
+from contextlib import suppress
+from importlib import import_module
+
+import twinless.protocol
+from twinless.daemon.control.envelope import Envelope, Refusal, decode_request
+from twinless.daemon.control.messages import Reply, Request
+from twinless.protocol.cast import Cast
+from twinless.protocol.codec import Message, pack
+from twinless.protocol.effects import Brief, Call, Checkpoint, Settle
+from twinless.protocol.envelope import Channel, Header, enclose
+from twinless.protocol.errors import BadMessage, Reason
+from twinless.protocol.holding import Holding, Opening
+from twinless.protocol.identity import SecretKey
+from twinless.protocol.keyring import Keyring
+from twinless.protocol.link import Beat
+from twinless.protocol.party import Party
+from twinless.protocol.reception import answer_for_past, answer_for_unknown, screen
+from twinless.protocol.session import decode_letter
+from twinless.protocol.signals import (
+    Abort,
+    Commit,
+    Committed,
+    Hello,
+    Probe,
+    Rejoin,
+    Verdict,
+    Vote,
+    decode_signal,
+    encode_signal,
+)
+from twinless.protocol.stages import Ready
+from twinless.protocol.states import State
+from twinless.protocol.terms import Bag, Terms
+
+for module in pkgutil.walk_packages(twinless.protocol.__path__, "twinless.protocol."):
+    import_module(module.name)
+MESSAGES = sorted(Message.__subclasses__(), key=lambda kind: kind.__name__)
+
+RUN = "20270102-120000-0123456789abcdef"
+TERMS = Terms(
+    parties=("them", "us"),
+    match="unordered",
+    method="oblivious",
+    align="open",
+    bags=(Bag(label=b"", cleaning="text"),),
+)
+_OUR_KEY, _THEIR_KEY, _EPHEMERAL = (SecretKey(bytes([n]) * 32) for n in (1, 2, 3))
+_OURS = Keyring("us", _OUR_KEY, {"them": _THEIR_KEY.public})
+_THEIRS = Keyring("them", _THEIR_KEY, {"us": _OUR_KEY.public})
+_SIGNAL_KEY = _THEIRS.signal_keys("us", RUN).outgoing
+_ANSWERS = {Holding.open: Opening(3, 3, False, bytes(32), bytes(64)), Holding.bind: None}
+
+#: Parts the frames of one input. Each begins with its channel, epoch, position and version.
+BETWEEN = b"\xc1\xc1"
+_STARTS = [
+    ("them", Checkpoint()),
+    ("us", Checkpoint()),
+    ("them", Checkpoint(state=State.PREPARED, epoch=1)),
+    ("them", Checkpoint(state=State.TAGGING, epoch=1)),
+    ("us", Checkpoint(state=State.COMMITTING, epoch=1)),
+]
+
+
+def decoders(data):
+    """Every decoder on the bare bytes. What one accepts, it must write and read back alike."""
+    with suppress(ValueError):
+        assert Header.parse(data).pack() == data[:47]
+    with suppress(ValueError):
+        decode_signal(data)
+    with suppress(BadMessage):
+        decode_letter("them", data)
+    screen(_OURS, "them", data)
+    for kind in MESSAGES:
+        try:
+            message = kind.decode(data)
+        except ValueError:
+            continue
+        assert kind.decode(message.encode()) == message
+
+
+def conversation(data):
+    """Frames that a pinned peer has sealed properly, to a live party. Returns its last state."""
+    leader, checkpoint = _STARTS[data[0] % len(_STARTS) if data else 0]
+    brief = Brief(RUN, "job", Cast("us", leader, TERMS.parties), TERMS, dry_run=True)
+    party = Party(brief, _OURS, checkpoint, 0)
+    party.start(0)
+    for now, piece in enumerate(data[1:].split(BETWEEN)[:8]):
+        _serve(party, now)
+        arrival, _ = screen(_OURS, "them", _seal(party, piece.ljust(4, b"\0")))
+        if arrival:
+            party.receive(arrival, now)
+            answer_for_unknown(arrival, "us")
+            answer_for_past(arrival, Checkpoint(state=State.DONE, epoch=1))
+        party.tick(now)
+    _serve(party, 8)
+    return party.state
+
+
+def _seal(party, piece):
+    channel = Channel(piece[0] % len(Channel))
+    epoch, position = (2**32 - 1 if byte == 255 else byte for byte in piece[1:3])
+    key = _SIGNAL_KEY
+    if channel in (Channel.LETTER, Channel.BEAT):
+        key = _THEIRS.session_keys("us", RUN, epoch, _EPHEMERAL, party._session.public_key).outgoing
+    return enclose(key, Header(channel, RUN, epoch, position, piece[3]), piece[4:])
+
+
+def _serve(party, now):
+    while party.effects:
+        match party.effects.popleft():
+            case Call(ticket, work) if work.function in _ANSWERS:
+                party.returned(ticket, _ANSWERS[work.function], now)
+            case Settle():
+                party.settled(now)
+
+
+def wire(data):
+    (conversation if data[:1] == b"\x01" else decoders)(data[1:])
+
+
+def piece(channel, body, position=0):
+    return bytes([channel, 1, position, 1]) + body
+
+
+def greeting(leader):
+    point = _EPHEMERAL.public.point
+    return Hello(job="job", leader=leader, dry_run=True, terms=TERMS, ephemeral=point, heard=False)
+
+
+READY = Ready(rows=3, contribution=bytes(32), aligned=False, window=4)
+
+
+def wire_seeds():
+    """Well-formed inputs, from which mutation gets further than from nothing."""
+    abort = Abort(reason=Reason.TERMS, finder="them", culprit="us", term="match", value="ordered")
+    signals = [abort, Rejoin(), Vote(), Commit(), Committed(), greeting("them")]
+    signals += [Probe(job="job", terms=TERMS), Verdict(objection=abort)]
+    beat = Beat(sent=2, received=0, missing=(0,), beats_heard=2, busy=True)
+    letter = pack(("Ready", 0, READY.encode()))
+    bare = [message.encode() for message in (*signals, beat, READY, TERMS)]
+    bare += [*map(encode_signal, signals), letter, _THEIRS.seal_signal("us", RUN, 1, abort)]
+    for kind in MESSAGES:
+        bare += [pack(dict.fromkeys(kind.model_fields, value)) for value in (b"ab", 1, (b"ab",))]
+    session = [piece(Channel.LETTER, letter), piece(Channel.BEAT, beat.encode())]
+    talks = []
+    for start, (leader, _) in enumerate(_STARTS):
+        hello = piece(Channel.SIGNAL, encode_signal(greeting(leader)))
+        for signal in signals:
+            last = piece(Channel.SIGNAL, encode_signal(signal))
+            talks.append(bytes([start]) + BETWEEN.join([hello, *session, last]))
+    return [b"\x00" + seed for seed in bare] + [b"\x01" + talk for talk in talks]
+
+
+_PLAIN, _SEALED = Envelope("us", None), Envelope("us", _OUR_KEY)
+
+
+def request(data):
+    """The bytes as plain JSON, sealed, and in place of a sealed request. Each gets its reply."""
+    assert decode_request(_SEALED, data).why == "unauthentic"
+    outcome = decode_request(_PLAIN, data)
+    assert decode_request(_SEALED, _SEALED.wrap("request", data)) == outcome
+    if isinstance(outcome, Refusal):
+        Reply(request_id=outcome.request_id, final=True, error=outcome.text).model_dump_json()
+    else:
+        assert decode_request(_PLAIN, outcome.model_dump_json().encode()) == outcome
+
+
+def request_seeds():
+    requests = [
+        Request(request_id="1", job="job", ids=["7", ["é", "b"]], requested_by="ops"),
+        Request(request_id="2", action="cancel", run=RUN),
+        Request(request_id="3", action="check"),
+    ]
+    odd = rb'{"request_id": 1e400, "ids": [1, -2.5, NaN, "\ud83d\ude00"], "dry_run": "yes"}'
+    return [odd, *(each.model_dump_json().encode() for each in requests)]
+
+
+#: By name: a target, and what makes its seeds.
+TARGETS = {"wire": (wire, wire_seeds), "request": (request, request_seeds)}

@@ -1,0 +1,51 @@
+from itertools import product
+
+import numpy as np
+import polars as pl
+import pytest
+
+from twinless.protocol.errors import InputError
+from twinless.protocol.fingerprint import Fingerprints, Layout
+from twinless.protocol.methods.base import MAX_TERMS
+from twinless.protocol.methods.folds import SumFold
+from twinless.protocol.table import Snapshot
+from twinless.protocol.terms import EVERYTHING, bag_label
+
+#: Names that polars could take for patterns, and cells that imitate the encoding.
+COLUMNS = ("*", "^a$", "a")
+ROWS = list(product(["", "1", ":", "1:", "1:1", "0:", "é"], repeat=3))
+
+
+def fingerprints(rows, slots, bags=None, spanning=()):
+    layout = Layout.of(Snapshot(len(rows), b"", COLUMNS, bags or {}), frozenset(spanning))
+    made = Fingerprints(layout, SumFold(12, 8), b"o" * 32, b"r" * 32, np.array(slots))
+    for chunk in pl.DataFrame(rows, schema=COLUMNS, orient="row").iter_slices(50):
+        made.add(chunk)
+    return made.values.tolist()
+
+
+@pytest.mark.parametrize(
+    ("bags", "spanning", "meaning"),
+    [
+        ({}, [], tuple),
+        ({}, [EVERYTHING], lambda row: tuple(sorted(row))),
+        ({"pair": COLUMNS[:2]}, [], lambda row: (*sorted(row[:2]), row[2])),
+        ({"pair": COLUMNS[:2]}, [bag_label("PAIR")], lambda row: (*sorted(row[:2]), row[2])),
+        ({"p": COLUMNS[:1], "q": COLUMNS[1:2]}, [bag_label("p"), bag_label("q")], tuple),
+    ],
+)
+def test_fingerprints_are_equal_exactly_when_rows_are(bags, spanning, meaning):
+    values, meanings = fingerprints(ROWS, range(len(ROWS)), bags, spanning), [*map(meaning, ROWS)]
+    assert len(set(values)) == len(set(meanings)) == len(set(zip(values, meanings, strict=True)))
+
+
+def test_rows_go_to_their_slots_and_the_rest_are_left_out():
+    slots = [-1] * len(ROWS)
+    slots[3], slots[200], slots[201] = 2, 0, 1
+    assert fingerprints(ROWS, slots) == fingerprints([ROWS[200], ROWS[201], ROWS[3]], range(3))
+
+
+def test_too_many_interchangeable_columns_are_refused():
+    snapshot = Snapshot(0, b"", tuple(map(str, range(MAX_TERMS + 1))), {})
+    with pytest.raises(InputError, match="interchangeable"):
+        Layout.of(snapshot, frozenset([EVERYTHING]))

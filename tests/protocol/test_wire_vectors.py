@@ -1,0 +1,159 @@
+"""Wire version 1 and key format 1, pinned. A change that fails here needs a new version."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from twinless.protocol.codec import pack
+from twinless.protocol.envelope import MAX_FRAME_BYTES, Channel, Header, disclose, enclose
+from twinless.protocol.errors import Reason
+from twinless.protocol.identity import PublicKey, SecretKey
+from twinless.protocol.keyring import Keyring
+from twinless.protocol.link import Beat, Link
+from twinless.protocol.reception import screen
+from twinless.protocol.script import MAX_MESSAGE_BYTES, Receive
+from twinless.protocol.session import decode_letter
+from twinless.protocol.signals import (
+    Abort,
+    Commit,
+    Committed,
+    Hello,
+    Mismatch,
+    Probe,
+    Rejoin,
+    Verdict,
+    Vote,
+    decode_signal,
+    encode_signal,
+)
+from twinless.protocol.terms import Bag, Terms, bag_label
+
+PINNED = json.loads(Path(__file__).with_name("wire_v1.json").read_text())
+RUN, EPOCH = PINNED["run"], PINNED["epoch"]
+FRAMES = {name: bytes.fromhex(text) for name, text in PINNED["frames from bank"].items()}
+SIGNAL_KEY = bytes.fromhex(PINNED["signal key from bank"])
+SECRET = {name: SecretKey.parse(text) for name, text in PINNED["secret keys"].items()}
+EPHEMERAL = {n: SecretKey(bytes.fromhex(text)) for n, text in PINNED["ephemeral secrets"].items()}
+SHOP = Keyring("shop", SECRET["shop"], {"bank": PublicKey.parse(PINNED["public keys"]["bank"])})
+SESSION = SHOP.session_keys("bank", RUN, EPOCH, EPHEMERAL["shop"], EPHEMERAL["bank"].public)
+
+BAGS = (Bag(label=bag_label("Phones"), cleaning="digits"),)
+TERMS = Terms(
+    parties=("bank", "shop"), match="ordered", method="oblivious", align="private", bags=BAGS
+)
+ABORT = Abort(reason=Reason.TERMS, finder="bank", culprit="shop", term="match", value="ordered")
+POINT = EPHEMERAL["bank"].public.point
+HELLO = Hello(
+    job="customers", leader="bank", dry_run=False, terms=TERMS, ephemeral=POINT, heard=True
+)
+PROBE, VERDICT = Probe(job="customers", terms=TERMS), Verdict(objection=ABORT)
+
+
+def test_keys():
+    assert SECRET["bank"].scalar == bytes(range(32))
+    for name, key in SECRET.items():
+        assert key.reveal() == PINNED["secret keys"][name]
+        assert str(key.public) == PINNED["public keys"][name]
+    assert SHOP.signal_keys("bank", RUN).incoming == SIGNAL_KEY
+    assert SESSION.incoming.hex() == PINNED["session key from bank"]
+
+
+@pytest.mark.parametrize(
+    "signal", [HELLO, Rejoin(), Vote(), Commit(), Committed(), ABORT, PROBE, VERDICT]
+)
+def test_signals(signal):
+    frame = FRAMES[type(signal).__name__]
+    arrival, notice = screen(SHOP, "bank", frame)
+    assert (arrival.header, arrival.signal) == (Header(Channel.SIGNAL, RUN, EPOCH), signal)
+    assert notice is None
+    assert disclose(SIGNAL_KEY, frame) == encode_signal(signal)
+
+
+def test_a_letter_and_a_beat():
+    link = Link(SESSION, RUN, EPOCH)
+    letter = link.receive(Header.parse(FRAMES["letter"]), FRAMES["letter"])
+    assert decode_letter("bank", letter) == (
+        Receive("bank", "Agenda", 7),
+        pack({"finished": b"\1\0"}),
+    )
+    beat, _ = link.hear(Header.parse(FRAMES["beat"]), FRAMES["beat"])
+    assert beat == Beat(sent=1, received=0, missing=(), beats_heard=0, busy=True)
+
+
+@pytest.mark.parametrize(("what", "version"), [("version", 2), ("key", 1)])
+def test_notices_are_understood_and_never_answered(what, version):
+    arrival, notice = screen(SHOP, "bank", FRAMES[f"wrong {what}"])
+    assert (arrival.signal, notice) == (Mismatch(what=what, version=version), None)
+
+
+def changed(at, data):
+    frame = bytearray(FRAMES["Vote"])
+    frame[at : at + len(data)] = data
+    return bytes(frame)
+
+
+def sealed(*content):
+    return enclose(SIGNAL_KEY, Header(Channel.SIGNAL, RUN, EPOCH), pack(content))
+
+
+def hello(**fields):
+    return sealed("Hello", pack(HELLO.model_dump() | fields))
+
+
+CORRUPT = {
+    "header": {
+        "empty": b"",
+        "short": FRAMES["Vote"][:46],
+        "oversized": FRAMES["Vote"].ljust(MAX_FRAME_BYTES + 1),
+        "no such channel": changed(2, b"\x05"),
+        "a path for a run": changed(3, b"../"),
+    },
+    "seal": {
+        "another version": changed(1, b"\x02"),
+        "another channel": changed(2, b"\x01"),
+        "another run": changed(3, b"3"),
+        "another epoch": changed(38, b"\x04"),
+        "another position": changed(46, b"\x01"),
+        "another nonce": changed(47, bytes(24)),
+        "another body": changed(71, bytes(8)),
+        "no body": FRAMES["Vote"][:47],
+        "truncated": FRAMES["Vote"][:-1],
+        "extended": FRAMES["Vote"] + b"\0",
+        "reflected": SHOP.seal_signal("bank", RUN, EPOCH, Vote()),
+    },
+    "schema": {
+        "no such signal": sealed("Mismatch", pack({"what": "key", "version": 1})),
+        "no fields": sealed("Vote"),
+        "a field too many": sealed("Vote", pack({"yes": True})),
+        "trailing bytes": sealed("Vote", pack({}) + b"\0"),
+        "a number for a flag": hello(heard=1),
+        "a short key": hello(ephemeral=bytes(31)),
+        "a terminal's escape": hello(job="\x1b[2J"),
+        "a line break": hello(job="job\n"),
+    },
+}
+
+
+def failing_step(frame):
+    step = "header"
+    try:
+        header = Header.parse(frame)
+        step = "seal"
+        body = disclose(SHOP.signal_keys("bank", header.run).incoming, frame)
+        step = "schema"
+        decode_signal(body)
+    except ValueError:
+        return step
+    return None
+
+
+@pytest.mark.parametrize(("step", "case"), [(s, case) for s in CORRUPT for case in CORRUPT[s]])
+def test_corrupt_frames(step, case):
+    assert failing_step(CORRUPT[step][case]) == step
+    assert screen(SHOP, "bank", CORRUPT[step][case])[0] is None
+
+
+def test_the_largest_message_fits_a_frame():
+    letter = pack(("k" * 64, 2**64 - 1, bytes(MAX_MESSAGE_BYTES)))
+    assert Header.parse(Link(SESSION, RUN, EPOCH).send(letter)).channel is Channel.LETTER
