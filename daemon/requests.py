@@ -71,11 +71,11 @@ class Clerk:
 
     async def _run(self, request: Request) -> str:
         named = None if request.ids is None else to_json(request.ids)
-        digest = named and (await asyncio.to_thread(derive, "named IDs", named)).hex()
+        digest = (await asyncio.to_thread(derive, "named IDs", named)).hex() if named else None
         if known := await self._journal.by_request(request.request_id):
             report = known.report
-            same_ids = digest in (None, known.ids_digest)  # a repeat need not bring them again
-            if (report.job, report.dry_run) != (request.job, request.dry_run) or not same_ids:
+            asked = (request.job, request.dry_run, digest)
+            if asked != (report.job, report.dry_run, known.ids_digest):
                 raise InputError(
                     f"this request ID was used for a different request (run {report.run}). "
                     "Choose a new one."
@@ -106,7 +106,7 @@ class Clerk:
             terms=dict(terms_of(job).plain().items()),
             created=datetime.now(UTC),
         )
-        entry = Entry(report=report, parties=job.parties, ids_digest=digest or None)
+        entry = Entry(report=report, parties=job.parties, ids_digest=digest)
         await self._journal.save(entry, named)
         self._services.log.info("request accepted", run=report.run, job=report.job)
         self._runs.lead(entry)

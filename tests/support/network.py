@@ -9,10 +9,16 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.oracle import write_table
 from twinless.daemon.journal import history
 from twinless.protocol.identity import SecretKey
 
 TWINLESS = [sys.executable, "-m", "twinless.daemon.cli"]
+
+
+def patched(code):
+    """The command line of a twinless that runs `code` first."""
+    return [sys.executable, "-c", f"{code}\nfrom twinless.daemon.cli import main\nexit(main())"]
 
 
 def until(condition, seconds=90):
@@ -35,7 +41,7 @@ class Daemon:
         self.name, self.folder = name, folder
         self.key = SecretKey.generate()
         self.settings = {"name": name, "key": "party.key", "broker": broker, "jobs": {}}
-        self.process = None
+        self.program, self.process = TWINLESS, None
         self.state, self.log = folder / "state", folder / "log.jsonl"
         folder.mkdir(parents=True)
         (folder / "party.key").touch(mode=0o600)
@@ -51,7 +57,7 @@ class Daemon:
         self.write_config()
         with self.log.open("a") as log:
             self._starts = self.log.read_text().count('"serving"')
-            self.process = subprocess.Popen([*TWINLESS, "serve"], cwd=self.folder, stderr=log)
+            self.process = subprocess.Popen([*self.program, "serve"], cwd=self.folder, stderr=log)
 
     def wait_until_serving(self):
         def serving():
@@ -80,7 +86,7 @@ class Daemon:
         if not (self.folder / "twinless.toml").exists():
             self.write_config()
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([*TWINLESS, *map(str, words)], cwd=self.folder, **pipes)
+        return subprocess.Popen([*self.program, *map(str, words)], cwd=self.folder, **pipes)
 
     def command(self, *words, status=0):
         return finish(self.begin(*words), status)
@@ -99,6 +105,9 @@ class Daemon:
     def outcome(self):
         """The report of the newest run, once it is over."""
         return until(lambda: (report := self.latest()) and report.over and report)
+
+    def tagged_batches(self):
+        return len(list(self.state.glob("work/*/shelf/tags-*")))
 
     def output(self, job, run="latest"):
         return self.folder / self.settings["jobs"][job]["output"] / run
@@ -136,6 +145,16 @@ class Network:
         for name, source in sources.items():
             own = source if isinstance(source, dict) else {"source": source}
             self[name].settings["jobs"][job] = shared | settings | own
+
+    def add_tables(self, job, tables, **settings):
+        """A job on `tables`, which are written to the parties' folders."""
+        sources = {
+            name: write_table(
+                self[name].folder / f"{job}.csv", table, [*next(iter(table.values()))]
+            )
+            for name, table in tables.items()
+        }
+        self.add_job(job, sources, **settings)
 
     def start(self):
         for daemon in self:

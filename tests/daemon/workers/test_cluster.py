@@ -1,50 +1,17 @@
-"""A real Dask scheduler and worker processes, on loopback."""
-
 import asyncio
-import json
 import os
-import subprocess
-import sys
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 import trustme
 
 from tests.support import oracle
 from tests.support.chores import Tracked, living_residents
+from tests.support.cluster import dask_cluster
 from tests.support.federation import eventually, federation, pairs
-from tests.support.network import until
 from twinless.daemon.config import Tls
 from twinless.daemon.workers.cluster import Cluster, require_private
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.script import Compute
-
-
-@contextmanager
-def dask_cluster(folder, workers, *options):
-    """The scheduler's address, and the workers' processes."""
-    about = folder / "scheduler.json"
-    common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    common += ["--scheduler-file", about, *options]
-    processes = []
-
-    def start(*words):
-        command = [sys.executable, "-m", "dask", *words, *common]
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
-        environment["DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"] = "2s"  # to a killed worker
-        processes.append(subprocess.Popen(command, cwd=folder, env=environment))
-
-    try:
-        start("scheduler", "--port", "0")
-        for _ in range(workers):
-            start("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder)
-        text = until(lambda: about.exists() and about.read_text())
-        yield json.loads(text)["address"], processes[1:]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
 
 
 async def test_a_run_survives_a_killed_worker_and_leaves_no_keys(tmp_path):

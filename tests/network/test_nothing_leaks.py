@@ -1,0 +1,52 @@
+"""No cell, column name or row ID in any byte that the broker carries, nor in the logs."""
+
+import re
+import urllib.request
+
+from tests.support.network import TWINLESS, Network, patched
+from tests.support.rabbit import free_ports
+from tests.support.relay import Relay
+
+SEALING_OFF = """
+from twinless.protocol import sealing
+sealing.seal = lambda key, plain, context: plain
+sealing.unseal = lambda key, sealed, context: sealed
+"""
+SECRET = re.compile(rb"(cell|column|rowid)zq")
+
+
+def leaks(broker_url, folder, program):
+    """The kinds of secret seen on the wire, in logs and in metrics, over good and failed runs."""
+    tables = {
+        party: {
+            f"rowidzq{row}": {f"columnzq{party}": f"cellzq{row % 3}"} for row in range(extra, 30)
+        }
+        for extra, party in enumerate(["bank", "shop"])
+    }
+    with Relay(broker_url, record=True) as relay, Network(folder, relay.url) as network:
+        network.add_tables("good", tables, match="unordered", align="open")
+        network.add_tables("bad", tables)
+        network["shop"].settings["jobs"]["bad"]["columns"] = ["columnzqmissing"]
+        ports = free_ports(2)
+        for daemon, port in zip(network, ports, strict=True):
+            daemon.program, daemon.settings["monitor"] = program, port
+        network.start()
+        bank = network["bank"]
+        (bank.folder / "ids.txt").write_text("\n".join(tables["bank"]))
+        assert bank.run("good", "--ids", "ids.txt")["removed"] == 26
+        for daemon in network:
+            daemon.command("run", "bad", status=1 if daemon is bank else 2)
+            assert daemon.removal_commands()
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        seen = [direct.open(f"http://127.0.0.1:{port}/metrics").read() for port in ports]
+        seen += [daemon.log.read_bytes() for daemon in network]
+    assert sum(map(len, relay.streams)) > 10**6
+    return {kind.decode() for data in seen + relay.streams for kind in SECRET.findall(data)}
+
+
+def test_nothing_leaks(broker_url, tmp_path):
+    assert leaks(broker_url, tmp_path, TWINLESS) == set()
+
+
+def test_the_check_fails_with_sealing_switched_off(broker_url, tmp_path):
+    assert leaks(broker_url, tmp_path, patched(SEALING_OFF)) == {"cell", "column", "rowid"}
