@@ -145,7 +145,7 @@ class BrokerDesk:
     async def _send_replies(self) -> None:
         async def prepare(session: Session) -> None:
             await session.declare_exchange(self._replies)
-            await session.knock(self._replies, patience=None)
+            await session.knock(self._replies, outwait_alarm=True)
 
         # Replies outwait an outage: a client other than ours does not ask twice.
         await self._lanes.keep(self._replies, prepare, self._outbox.drain)
@@ -155,7 +155,7 @@ class BrokerDesk:
             await session.declare(self._removals)
             self._emitter = session
             self._tried.set()
-            await session.knock(self._removals.exchange, patience=None)
+            await session.knock(self._removals.exchange, outwait_alarm=True)
 
         async def work(session: Session) -> None:
             await session.wait(asyncio.Event().wait())

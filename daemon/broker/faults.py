@@ -80,10 +80,10 @@ def _no_login(address: Address, error: BaseException | None) -> str:
             )
         return f"{address} hung up before the login. If this is its TLS port, write amqps://."
     if isinstance(error, OSError) and error.errno:
-        cause = os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
+        cause = (os.strerror(error.errno) if error.errno > 0 else str(error.strerror)).lower()
     else:
         cause = "no answer in AMQP"
-    return f"cannot reach {address}: {cause.lower()}. Start it, or correct {setting}."
+    return f"cannot reach {address}: {cause}. Start it, or correct {setting}."
 
 
 def _words(error: BaseException) -> str:

@@ -47,7 +47,7 @@ class BrokerPost:
 
         async def prepare(session: Session) -> None:
             await session.declare(route)
-            await session.knock(route.exchange, patience=None)
+            await session.knock(route.exchange, outwait_alarm=True)
 
         await self._lanes.keep(route.exchange, prepare, outbox.drain, on_fault=outbox.shut)
 

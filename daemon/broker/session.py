@@ -57,6 +57,7 @@ class Session(TransportFactory):
         )
         self._connection.kwargs["transport_factory"] = self
         self._connected = False
+        self._confirming = 0
 
     @property
     def lost(self) -> bool:
@@ -151,16 +152,16 @@ class Session(TransportFactory):
         result = found.declaration_result
         return result.message_count or 0, result.consumer_count or 0
 
-    async def knock(self, exchange: str, patience: float | None = ANSWER_PATIENCE) -> None:
+    async def knock(self, exchange: str, outwait_alarm: bool = False) -> None:
         """Prove that publishing works, with a message that is routed nowhere."""
-        await self.wait(self._publish(exchange, "", aio_pika.Message(b""), False), patience)
+        publish = self._publish(exchange, "", aio_pika.Message(b""), mandatory=False)
+        await (self.wait(publish) if outwait_alarm else self._confirmed(publish, 0))
 
     async def deposit(self, route: Route, body: bytes, **properties: Any) -> None:
-        """Return once the queue holds `body`, persistently."""
+        """Return once the queue holds `body`, persistently. After an error it still may."""
         message = aio_pika.Message(body, delivery_mode=2, **properties)
-        # The broker cannot confirm before the whole body has crossed the link.
-        patience = ANSWER_PATIENCE + 8 * len(body) / MIB
-        await self.wait(self._publish(route.exchange, route.exchange, message, True), patience)
+        publish = self._publish(route.exchange, route.exchange, message, mandatory=True)
+        await self._confirmed(publish, len(body))
 
     async def stop_confirming(self) -> None:
         """From now on, `send` does not wait for the broker."""
@@ -168,7 +169,7 @@ class Session(TransportFactory):
         self._channel.close_callbacks.add(self._on_close)
 
     async def send(self, exchange: str, key: str, message: aio_pika.Message) -> None:
-        await self.wait(self._publish(exchange, key, message, False))
+        await self.wait(self._publish(exchange, key, message, mandatory=False))
 
     async def consume(self, queue: str, prefetch: int) -> None:
         """Become the queue's only consumer; `receive` then gives its messages, in order."""
@@ -206,6 +207,14 @@ class Session(TransportFactory):
     async def _ask(self, command: Awaitable[T]) -> T:
         return await self.wait(command, ANSWER_PATIENCE)
 
+    async def _confirmed(self, publish: Awaitable[None], size: int) -> None:
+        self._confirming += 1
+        try:
+            # The broker cannot confirm before the whole body has crossed the link.
+            await self.wait(publish, ANSWER_PATIENCE + 8 * size / MIB)
+        finally:
+            self._confirming -= 1
+
     async def _publish(
         self, exchange: str, key: str, message: aio_pika.Message, mandatory: bool
     ) -> None:
@@ -221,6 +230,8 @@ class Session(TransportFactory):
     def _block(self, blocked: bool) -> None:
         self.blocked = blocked
         self._on_block(blocked)
+        if blocked and self._confirming:
+            self.fail(alarm(self.address))
 
     def _on_close(self, _: object, error: BaseException | None) -> None:
         self.fail(error)

@@ -16,6 +16,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
+import warnings
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -104,7 +105,8 @@ class Rabbit:
         while time.monotonic() < deadline and self._process.poll() is None:
             with suppress(OSError, pika.exceptions.AMQPError):
                 self.api("GET", "whoami")
-                socket.create_connection(("127.0.0.1", self.port)).close()
+                last_to_open = self.tls_port if self._tls else self.port
+                socket.create_connection(("127.0.0.1", last_to_open)).close()
                 with self.channel("/"):
                     return self
             time.sleep(0.1)
@@ -269,7 +271,10 @@ def _everything(vhost):
 @contextmanager
 def open_channel(url):
     """A confirming `pika` channel, on a connection of its own."""
-    with pika.BlockingConnection(pika.URLParameters(url)) as connection:
+    # Unlike its successor, this kind of connection can wait for a confirm.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        connection = pika.BlockingConnection(pika.URLParameters(url))
+    with connection:
         channel = connection.channel()
         channel.confirm_delivery()
         yield channel

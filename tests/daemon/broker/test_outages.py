@@ -1,0 +1,110 @@
+import asyncio
+from contextlib import ExitStack, aclosing
+
+import pytest
+from structlog.testing import capture_logs
+
+from tests.support.lanes import (
+    KEY,
+    command,
+    config,
+    desk,
+    emit,
+    get_through,
+    post,
+    reply,
+    until,
+)
+from twinless.daemon.broker import session
+from twinless.daemon.broker.lanes import Outbox
+from twinless.daemon.control.client import Client
+from twinless.daemon.control.messages import Request
+from twinless.protocol.errors import TwinlessError
+
+REQUEST = Request(request_id="r1", job="job")
+
+
+async def test_everything_comes_back_after_a_crash_that_loses_every_queue(rabbit, broker_url):
+    bank, shop = config("bank", broker_url, "shop"), config("shop", broker_url, "bank")
+    crashed, notices = asyncio.Event(), []
+
+    async def handle(request, respond):
+        respond(reply(request, final=crashed.is_set()))
+
+    async with (
+        post(bank) as sender,
+        post(shop) as recipient,
+        desk(bank, handle) as daemon,
+        Client(bank, KEY) as client,
+        aclosing(client.follow(REQUEST, notices.append)) as replies,
+        aclosing(client.removals(follow=True)) as commands,
+    ):
+        await get_through(sender, recipient, b"before")
+        assert not (await anext(replies)).final
+        assert await emit(daemon, 1)
+        assert await anext(commands) == command(1)
+
+        with capture_logs() as logs:
+            rabbit.kill()
+            crashed.set()
+            last, next_command = map(asyncio.ensure_future, (anext(replies), anext(commands)))
+            await until(lambda: sender.trouble and daemon.trouble and notices)
+            assert not await emit(daemon, 2)
+            await asyncio.to_thread(rabbit.restart, wipe=True)
+            await get_through(sender, recipient, b"after")
+            assert (await last).final
+            await until(lambda: not (sender.trouble or recipient.trouble or daemon.trouble))
+
+        assert await emit(daemon, 2)
+        assert await next_command == command(2)
+        assert await client.daemon_is_up()
+    assert sum(line["event"] == "broker_recovered" for line in logs) == 3
+
+
+async def test_an_alarm_is_reported_outwaited_and_keeps_nobody_from_stopping(rabbit, broker_url):
+    bank, shop = config("bank", broker_url, "shop"), config("shop", broker_url, "bank")
+    async with post(bank) as sender, post(shop) as recipient, desk(bank) as daemon:
+        await get_through(sender, recipient, b"before")
+        assert await emit(daemon, 1)
+        with ExitStack() as alarm:
+            async with post(config("lab", broker_url, "bank")) as leaving:
+                leaving.send("bank", b"before")
+                await leaving._outboxes["bank"].emptied()
+                alarm.enter_context(rabbit.alarm())
+                for _ in range(3):  # more than the sockets hold
+                    leaving.send("bank", bytes(12 * 2**20))
+                await until(lambda: leaving.trouble)
+            await until(lambda: sender.trouble, lambda: sender.send("shop", b"during"))
+            sender.send("shop", b"held")
+            assert "short of memory" in sender.trouble
+            assert not await emit(daemon, 2)
+            async with Client(bank, KEY) as client:
+                with pytest.raises(TwinlessError, match="short of memory"):
+                    await client.submit(REQUEST)
+                assert [each async for each in client.removals()] == [command(1)]
+        await until(lambda: ("bank", b"held") in recipient.got)
+        await until(lambda: not (sender.trouble or daemon.trouble))
+        assert await emit(daemon, 2)
+
+
+@pytest.mark.parametrize("greeting", [b"", b"HTTP/1.1 400 Bad Request\r\n\r\n"])
+async def test_a_server_that_is_no_broker_is_an_error(monkeypatch, greeting):
+    monkeypatch.setattr(session, "ANSWER_PATIENCE", 0.2)
+
+    async def serve(reader, writer):
+        writer.write(greeting)
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"amqp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        with pytest.raises(TwinlessError, match="no answer in AMQP"):
+            async with Client(config("bank", url), KEY):
+                pass
+
+
+def test_an_outbox_holds_no_more_than_its_bound():
+    outbox = Outbox(10_000)
+    for _ in range(100):
+        outbox.put("exchange", "key", bytes(3000))
+    assert len(outbox._waiting) == 3

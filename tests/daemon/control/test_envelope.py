@@ -1,0 +1,80 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.lanes import KEY
+from twinless.daemon.control.envelope import TOO_LARGE, Envelope, Refusal, decode_request
+from twinless.daemon.control.messages import MAX_REQUEST_BYTES, MAX_REQUEST_IDS, Request
+from twinless.protocol.identity import SecretKey
+
+SEALED, PLAIN = Envelope("bank", KEY), Envelope("bank", None)
+JSON = b'{"job": "customers", "request_id": "r1"}'
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=6,
+)
+objects = st.dictionaries(st.sampled_from([*Request.model_fields, "other"]), values)
+
+
+@pytest.mark.parametrize("envelope", [SEALED, PLAIN])
+def test_the_shortest_request(envelope):
+    request = decode_request(envelope, envelope.wrap("request", JSON))
+    assert request == Request(request_id="r1", job="customers")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        JSON,
+        b"",
+        SEALED.wrap("reply", JSON),
+        SEALED.wrap("removal", JSON),
+        SEALED.wrap("request", JSON)[:-1],
+        b"\x02" + SEALED.wrap("request", JSON)[1:],
+        Envelope("shop", KEY).wrap("request", JSON),
+        Envelope("bank", SecretKey(bytes(32))).wrap("request", JSON),
+    ],
+    ids=["plain", "empty", "reply", "removal", "cut", "version", "party", "key"],
+)
+def test_only_this_partys_sealed_request_is_one(body):
+    assert decode_request(SEALED, body).why == "unauthentic"
+
+
+def test_numbers_in_ids_keep_every_digit():
+    body = b'{"request_id": 7, "ids": [123456789012345678901, "007", [1, "a"]]}'
+    assert decode_request(PLAIN, body).ids == ["123456789012345678901", "007", ["1", "a"]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"dryrun": True}, "`dryrun`"),
+        ({"ids": ["secret", None]}, "`ids`"),
+        ({"ids": ["secret"] * (MAX_REQUEST_IDS + 1)}, "250000"),
+        ({"version": 2}, "`version`"),
+        ({str(number): 0 for number in range(200)}, "many unknown fields"),
+    ],
+)
+def test_a_malformed_request_is_refused_under_its_own_id(fields, named):
+    refusal = decode_request(PLAIN, json.dumps({"request_id": "r1", **fields}).encode())
+    assert (refusal.why, refusal.request_id) == ("malformed", "r1")
+    assert named in refusal.text
+    assert "secret" not in refusal.text
+
+
+def test_size_and_depth_are_bounded():
+    assert decode_request(PLAIN, JSON.ljust(MAX_REQUEST_BYTES + 1)) == TOO_LARGE
+    assert decode_request(PLAIN, b'{"ids":' + b"[" * 100_000).why == "malformed"
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.binary() | objects.map(lambda value: json.dumps(value).encode()))
+def test_any_bytes_are_a_request_or_a_refusal(body):
+    outcome = decode_request(PLAIN, body)
+    assert isinstance(outcome, Request | Refusal)
+    assert decode_request(SEALED, SEALED.wrap("request", body)) == outcome
+    assert decode_request(SEALED, body).why == "unauthentic"
