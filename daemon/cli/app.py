@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from twinless.daemon.cli import demo, history, local, party, runs, setup
+from twinless.daemon.cli import demo, history, local, party, runs, sandbox, setup
 from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, Json
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     history.undo,
     runs.removals,
     setup.broker_config,
+    sandbox.sandbox,
 ):
     app.command()(command)
 

@@ -1,0 +1,85 @@
+"""The command behind docker-compose.yml."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from twinless.daemon.cli.options import DEFAULT_CONFIG, Json
+from twinless.daemon.cli.terminal import facts, print_json, say
+from twinless.protocol.errors import InputError, TwinlessError
+
+#: In seconds.
+HEALTH_PATIENCE, RUN_PATIENCE = 5, 120
+
+
+def sandbox(
+    step: Annotated[Literal["prepare", "health", "verify"], typer.Argument(metavar="STEP")],
+    folder: Annotated[
+        Path, typer.Option("--dir", metavar="DIR", help="The sandbox; for health, a party's part.")
+    ] = Path(),
+    as_json: Json = False,
+) -> None:
+    """Take one step for the Compose test network.
+
+    \b
+    prepare  Make three parties' keys, passwords and tables, and the broker's definitions.
+    health   Ask one party's daemon whether it is well.
+    verify   Run the job, and compare every party's outputs with the known answer.
+    """
+    {"prepare": _prepare, "health": _health, "verify": _verify}[step](folder, as_json)
+
+
+def _prepare(root: Path, as_json: bool) -> None:
+    from twinless.daemon.sandbox import prepare
+
+    keys = prepare(root)
+    if as_json:
+        print_json({"public_keys": keys})
+    else:
+        say("The sandbox is ready, with these public keys:")
+        facts(list(keys.items()))
+
+
+def _health(folder: Path, as_json: bool) -> None:
+    from contextlib import closing
+    from http.client import HTTPConnection, HTTPException
+
+    from twinless.daemon.config import split_address
+    from twinless.daemon.loading import load_config
+
+    address = load_config(folder / DEFAULT_CONFIG, needs=[]).monitor
+    if address is None:
+        raise InputError("This party has no health endpoint. Set `monitor` in its configuration.")
+    try:
+        with closing(HTTPConnection(*split_address(address), timeout=HEALTH_PATIENCE)) as daemon:
+            daemon.request("GET", "/health")
+            answer = daemon.getresponse()
+            text = answer.read().decode(errors="replace").strip()
+    except (OSError, HTTPException):
+        raise TwinlessError(f"The daemon does not answer on {address}. See its log.") from None
+    if answer.status != 200:
+        raise TwinlessError(text)
+    if as_json:
+        print_json({"ok": True})
+    else:
+        say(text)
+
+
+def _verify(root: Path, as_json: bool) -> None:
+    from twinless.daemon.api.client import Client
+    from twinless.daemon.cli.summary import show_outcome
+    from twinless.daemon.report import Report
+    from twinless.daemon.sandbox import JOB, LEADER, verify
+
+    leader = Client(root / LEADER / DEFAULT_CONFIG)
+    reports: list[Report] = []
+    try:
+        summary = leader.run(JOB, on_report=reports.append, timeout=RUN_PATIENCE)
+    except TimeoutError:
+        raise TwinlessError(f"The run did not end. See the log of {LEADER}'s daemon.") from None
+    removed = verify(root, summary.run)
+    show_outcome(reports[-1], as_json)
+    if not as_json:
+        say()
+        say(f"Correct: every party removed exactly the {removed} known duplicates.", "bold green")
