@@ -1,7 +1,7 @@
 """Tries all that a run needs, so that a fault shows now and not in the middle of one."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from twinless.daemon.control.client import Client
 from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.journal import daemon_is_running, history
 from twinless.daemon.loading import load_config, load_key
+from twinless.daemon.serve import ask_peers
 from twinless.daemon.surprises import explain
 from twinless.daemon.tables.opening import open_source
 from twinless.protocol.errors import InputError, TwinlessError
@@ -32,7 +33,7 @@ class Finding:
     text: str
 
 
-async def examine(path: Path) -> AsyncIterator[Finding]:
+def examine(path: Path) -> Iterator[Finding]:
     """Goes on after a failure, as far as the later trials can do without the earlier."""
     try:
         config = load_config(path, needs=[])
@@ -51,7 +52,7 @@ async def examine(path: Path) -> AsyncIterator[Finding]:
 
     try:
         config = load_config(path, needs=["peers", "control"])
-        problems = await probe_broker(config)
+        problems = asyncio.run(probe_broker(config))
     except TwinlessError as error:
         problems = [str(error)]
     for problem in problems:
@@ -62,8 +63,20 @@ async def examine(path: Path) -> AsyncIterator[Finding]:
     if problems or key.verdict == "failed":
         yield Finding("peers", "skipped", f"mend the {'broker' if problems else 'key'} first")
         return
-    async for finding in _try_peers(config):
-        yield finding
+    try:
+        daemon_is_up, answers = asyncio.run(_ask_peers(config))
+    except TwinlessError as error:
+        yield Finding("peers", "failed", str(error))
+        return
+    if daemon_is_up:
+        yield Finding("daemon", "ok", "up; it asked the peers, with the settings it started on")
+    else:
+        yield Finding("daemon", "skipped", "not up; start it with `twinless serve`")
+    yield from dict.fromkeys(map(_peer_finding, answers))
+    asked = {(answer.peer, answer.job) for answer in answers}
+    for name, job in config.jobs.items():
+        if any((peer, name) not in asked for peer in job.parties if peer != config.name):
+            yield Finding(f"job {name}", "failed", "it is newer than the daemon. Restart that.")
 
 
 def _attempt(subject: str, trial: Callable[[], str]) -> Finding:
@@ -108,27 +121,13 @@ def _try_source(path: Path, job: str) -> str:
     return f"{snapshot.rows:,} rows; compares {', '.join(columns[:6])}{more}"
 
 
-async def _try_peers(config: Config) -> AsyncIterator[Finding]:
-    try:
-        async with Client(config, load_key(config)) as client:
-            # The daemon may be on another machine, and two readers of one queue would clash.
-            if daemon_is_running(config.state) or await client.daemon_is_up():
-                answers = await _ask_daemon(client)
-                yield Finding("daemon", "ok", "up; it asked the peers, with the settings it read")
-            else:
-                from twinless.daemon.serve import ask_peers
-
-                yield Finding("daemon", "skipped", "not up; start it with `twinless serve`")
-                answers = await ask_peers(config)
-    except TwinlessError as error:
-        yield Finding("peers", "failed", str(error))
-        return
-    for finding in dict.fromkeys(map(_peer_finding, answers)):
-        yield finding
-    asked = {(answer.peer, answer.job) for answer in answers}
-    for name, job in config.jobs.items():
-        if any((peer, name) not in asked for peer in job.parties if peer != config.name):
-            yield Finding(f"job {name}", "failed", "it is newer than the daemon. Restart that.")
+async def _ask_peers(config: Config) -> tuple[bool, list[PeerFinding]]:
+    """Whether our daemon is up, and the peers' answers: through it if so, since it reads them."""
+    async with Client(config, load_key(config)) as client:
+        # The daemon may be on another machine, or here but cut off from the broker.
+        if await client.daemon_is_up() or daemon_is_running(config.state):
+            return True, await _ask_daemon(client)
+    return False, await ask_peers(config)
 
 
 async def _ask_daemon(client: Client) -> list[PeerFinding]:

@@ -18,7 +18,8 @@ _SECTIONS: dict[str, type[Settings]] = {"tls": Tls, "cluster_tls": Tls, "limits"
 _FORMS = {
     "id": "a column's name, or a list of them",
     "keep": '"first", "last", { greatest = "COLUMN" } or { least = "COLUMN" }',
-    "clean": '"text", "none", "case", "digits", "number", "date" or { date = "%d/%m/%Y" }',
+    "clean": '"text", "none", "case", "digits", "number", "date", { number = "," } or '
+    '{ date = "%d/%m/%Y" }',
 }
 _REMEDIES = {
     "match": 'choose "ordered" (compare column by column) or "unordered" (in any position)',
@@ -51,6 +52,9 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def _explain(model: type[Settings], fault: ErrorDetails) -> str:
     path = [part for part in fault["loc"] if isinstance(part, str) and part != "[key]"]
+    message = fault["msg"].removeprefix("Value error, ")
+    if not path:  # a fault between settings
+        return message
     depth = 0
     if model is Config and len(path) > 2 and path[0] == "jobs":
         model, depth = Job, 2
@@ -70,8 +74,9 @@ def _explain(model: type[Settings], fault: ErrorDetails) -> str:
     elif kind in _EXPECTED:
         text = f"should be {_EXPECTED[kind]}"
     else:
-        text = fault["msg"].removeprefix("Value error, ").replace(" after validation", "")
-        text = text.removeprefix("Input ").removeprefix("Tuple ")
+        text = (
+            message.removeprefix("Input ").removeprefix("Tuple ").replace(" after validation", "")
+        )
     return f"{'.'.join(path)}: {text}"
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 import polars as pl
+from polars.exceptions import PolarsError
 
 from twinless.daemon.tables.spec import TableSpec, fold_name
 from twinless.protocol.errors import InputError
@@ -49,6 +50,13 @@ class PolarsHolder:
     def __init__(self, frame: pl.DataFrame, spec: TableSpec, scratch: Path) -> None:
         self.source, self._frame = scratch, frame
         self._ids = {fold_name(name) for name in spec.id_columns}
+        # Parquet cannot hold Python objects, and leaving them out would make more rows equal.
+        objects = frame.select(pl.selectors.object()).columns
+        if objects and spec.columns is None:
+            raise InputError(
+                f"column {objects[0]!r} holds Python objects, which cannot be compared. "
+                "Make it text, or choose other `columns`."
+            )
         frame.drop(pl.selectors.object()).write_parquet(scratch)
 
     def split(self, folder: Path) -> tuple[Any, Any]:
@@ -90,11 +98,14 @@ class PandasHolder:
 
 
 def _to_polars(column: Any) -> pl.Series:
-    try:
-        return cast(pl.Series, pl.from_pandas(column))
-    except ImportError:
-        raise InputError("pandas frames need pyarrow. Install twinless[pandas].") from None
-    except (TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError):
-        # Mixed or unusual types, such as numbers among words. Cells are compared as text anyway.
-        cells = zip(column, column.isna(), strict=True)
-        return pl.Series([None if empty else str(cell) for cell, empty in cells], dtype=pl.String)
+    # Arrow would force mixed values into one type, and so make a date equal to a time on that day.
+    mixed = column.dtype == object and len(set(map(type, column.dropna()))) > 1
+    if not mixed:
+        try:
+            return cast(pl.Series, pl.from_pandas(column))
+        except ImportError:
+            raise InputError("pandas frames need pyarrow. Install twinless[pandas].") from None
+        except (TypeError, ValueError, OverflowError, NotImplementedError, PolarsError):
+            pass  # an unusual type; cells are compared as text in any case
+    cells = zip(column, column.isna(), strict=True)
+    return pl.Series([None if empty else str(cell) for cell, empty in cells], dtype=pl.String)

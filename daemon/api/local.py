@@ -1,23 +1,31 @@
 """A run with every party on this machine, on files or data frames."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from twinless.daemon.api.portal import block
 from twinless.daemon.asking import Id, OnReport, id_texts, summary_of
 from twinless.daemon.config import Job
 from twinless.daemon.report import Summary
 from twinless.daemon.validation import validate
-from twinless.protocol.errors import InputError
+from twinless.protocol.errors import InputError, TwinlessError
 
 Data = TypeVar("Data", covariant=True)
-Frame = TypeVar("Frame")
+Frame = TypeVar("Frame", bound="_Shaped")
 File = str | PathLike[str]
 Match = Literal["ordered", "unordered"]
+
+
+class _Shaped(Protocol):
+    """A data frame, as far as a type checker can tell without importing its library."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,10 @@ def local(
 def local(
     tables: Mapping[str, Frame | Table[Frame]], *, match: Match, **options: Unpack[Options]
 ) -> Result[Frame]: ...
+@overload
+def local(
+    tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
+) -> Result[Any]: ...
 def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]) -> Result[Any]:
     """Remove the joint duplicates of `tables`, each a path, a data frame or a `Table`.
 
@@ -108,7 +120,12 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
             ids=id_texts(ids, len(jobs[leader].id_columns)),
             on_report=on_report,
         )
-        summary = summary_of(block(run))
+        try:
+            summary = summary_of(block(run))
+        except TwinlessError as error:
+            # The caller gave a frame, and knows nothing of the file that it became.
+            error.args = (re.sub(rf"{re.escape(work)}/\d\.parquet: ", "", str(error)),)
+            raise
         parts = {party: holder.split(folder / party) for party, holder in holders.items()}
         return Result(
             kept={party: kept for party, (kept, _) in parts.items()},

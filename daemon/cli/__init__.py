@@ -21,7 +21,8 @@ def main(args: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "twinless"
-        complain(f"{error.format_message()}\nSee `{command} --help`.")
+        cause = " ".join(error.format_message().split())
+        complain(f"{cause}\nSee `{command} --help`.")
         return error.exit_code
     except Exception as error:
         complain(str(explain(error)))

@@ -1,6 +1,7 @@
 """Turns the options of `twinless local` into each party's table settings."""
 
 import csv
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
@@ -113,7 +114,7 @@ def _value(name: str, values: Sequence[str]) -> str | list[str]:
         return names[0] if len(names) == 1 else names
     if len(set(values)) > 1:
         raise InputError(f"--{name} has two values for one file. Aim each with PARTY: before it.")
-    return "\t" if name == "separator" and values[0] in ("tab", "\\t") else values[0]
+    return values[0]
 
 
 def _names(*texts: str) -> list[str]:
@@ -130,13 +131,12 @@ def _bag(text: str) -> tuple[str, list[str]]:
 
 
 def _cleaning(text: str) -> tuple[str, str | dict[str, str]]:
-    column, dated, form = text.partition("=date=")
-    if dated:
-        return column, {"date": form}
+    if detailed := re.fullmatch("(.+?)=(date|number)=(.+)", text):
+        return detailed[1], {detailed[2]: detailed[3]}
     column, _, kind = text.rpartition("=")
     if not column or kind not in CLEANINGS:
-        kinds = ", ".join(CLEANINGS)
-        raise InputError(f"--clean {text}: write COLUMN=KIND, with {kinds} or date=FORMAT.")
+        kinds = f"{', '.join(CLEANINGS)}, number=MARK or date=FORMAT"
+        raise InputError(f"--clean {text}: write COLUMN=KIND, where KIND is {kinds}.")
     return column, kind
 
 

@@ -38,7 +38,9 @@ def local(
     ] = None,
     clean: Annotated[
         Texts,
-        _aimed("--clean", "COLUMN=KIND", "* text, none, case, digits, number, date, date=FORMAT."),
+        _aimed(
+            "--clean", "COLUMN=KIND", "* text, none, case, digits, number[=MARK] or date[=FORMAT]."
+        ),
     ] = None,
     encoding: Annotated[Texts, _aimed("--encoding", "NAME", "* If it is not UTF-8.")] = None,
     separator: Annotated[

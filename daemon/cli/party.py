@@ -2,8 +2,10 @@
 
 import typer
 
-from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, Json, finish, start_logs
+from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, Json, start_logs
 from twinless.daemon.cli.terminal import count, print_json, say
+
+STYLES = {"ok": "green", "failed": "bold red", "skipped": "yellow"}
 
 
 def check(config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
@@ -12,22 +14,19 @@ def check(config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
     Tries the configuration, the key, each source and output, the broker, each peer and each
     job's terms, and says how to mend what fails. No data leaves this party.
     """
+    import signal
     from dataclasses import asdict
 
-    from twinless.daemon.check import Finding, examine
+    from twinless.daemon.check import examine
 
-    marks = {"ok": "green", "failed": "bold red", "skipped": "yellow"}
-
-    async def collect() -> list[Finding]:
-        findings = []
-        async for finding in examine(config):
-            findings.append(finding)
-            if not as_json:
-                label = (f"{finding.verdict:9}", marks[finding.verdict])
-                say(f"{finding.subject}: {finding.text}", label=label)
-        return findings
-
-    findings = finish(collect())
+    start_logs("critical")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no copy of a table stays
+    findings = []
+    for finding in examine(config):
+        findings.append(finding)
+        if not as_json:
+            label = (f"{finding.verdict:9}", STYLES[finding.verdict])
+            say(f"{finding.subject}: {finding.text}", label=label)
     failed = [finding for finding in findings if finding.verdict == "failed"]
     if as_json:
         print_json({"ok": not failed, "findings": [asdict(finding) for finding in findings]})

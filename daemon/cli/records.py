@@ -34,7 +34,7 @@ def show_record(report: Report) -> None:
         [
             ("run", report.run + (" (a dry run)" if report.dry_run else "")),
             ("job", f"{report.job}, led by {report.leader}"),
-            ("terms", "; ".join(f"{name} {value}" for name, value in report.terms.items())),
+            *report.terms.items(),
             ("request", report.request_id),
             ("asked by", report.requested_by),
             ("asked for", None if report.named_ids is None else count(report.named_ids, "ID")),
@@ -45,7 +45,7 @@ def show_record(report: Report) -> None:
         ]
     )
     if summary:
-        show_details(summary)
+        show_details(summary, report)
 
 
 def _state(report: Report) -> str:

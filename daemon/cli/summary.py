@@ -23,7 +23,7 @@ def show_outcome(report: Report, as_json: bool) -> None:
         say(verdict(summary), "bold green" if summary.common else "bold yellow")
         say()
         terminal.facts([("run", summary.run), ("job", summary.job), *figures_of(summary)])
-        show_details(summary, report.samples)
+        show_details(summary, report)
 
 
 def verdict(summary: Summary) -> str:
@@ -53,12 +53,18 @@ def figures_of(summary: Summary) -> list[tuple[str, str | None]]:
     ]
 
 
-def show_details(summary: Summary, samples: Sequence[Sequence[Mapping[str, str]]] = ()) -> None:
+def show_details(summary: Summary, report: Report) -> None:
     _show_stages(summary.stages)
     if summary.group_sizes:
         _show_histogram(summary.group_sizes)
-    if samples:
-        _show_samples(summary.party, samples)
+    if report.samples:
+        _show_samples(summary.party, report.samples)
+        if report.terms.get("match") == "unordered":
+            say(
+                "Twins may hold a value in different columns, or at different parties.",
+                "dim",
+                label=terminal.GAP,
+            )
     for note in summary.notes:
         say()
         say(note, label=("Note: ", "bold yellow"))
