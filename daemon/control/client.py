@@ -123,6 +123,7 @@ class Client:
         )
         done: bytes | None = None  # handled, but its acknowledgement may have been lost
         while True:
+            done_before = done
             try:
                 async with self._connected() as session:
                     await session.declare(route)
@@ -143,7 +144,8 @@ class Client:
                         raise unreadable
                     return
             except BrokerError as error:
-                if not follow:
+                # A caller who takes long over a command may have let the connection lapse.
+                if not follow and done is done_before:
                     raise
                 tell(f"waiting for the broker: {error}")
             await asyncio.sleep(next(waits))

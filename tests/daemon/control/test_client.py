@@ -108,6 +108,16 @@ async def test_a_command_stays_until_the_next_is_asked_for(bank):
         assert await collect(client.removals()) == []
 
 
+async def test_a_connection_lost_during_a_command_does_not_repeat_it(bank):
+    async with desk(bank) as daemon, Client(bank, KEY) as client:
+        assert [await emit(daemon, part) for part in (1, 2)] == [True] * 2
+        async with aclosing(client.removals()) as commands:
+            assert await anext(commands) == command(1)
+            for session in client._sessions:
+                await session.close()
+            assert await collect(commands) == [command(2)]
+
+
 async def test_following_removals_goes_past_poison(bank, broker_url):
     notices = []
     async with desk(bank) as daemon, Client(bank, KEY) as client:
