@@ -9,7 +9,8 @@ ARG EXTRAS=""
 WORKDIR /src
 COPY . .
 RUN python -m venv --without-pip /opt/twinless \
-    && python -m pip --python /opt/twinless install --no-cache-dir -c constraints.txt ".[$EXTRAS]"
+    && python -m pip --python /opt/twinless install --no-cache-dir -c constraints.txt \
+        ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.13-slim AS twinless
 # A new volume takes its owner from the folder that it is mounted on, so each must exist here.

@@ -5,6 +5,7 @@ import json
 import math
 import random
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 from twinless.daemon.broker.definitions import DEFAULT_VHOST, password_variable, shared_definitions
@@ -13,7 +14,7 @@ from twinless.protocol.errors import TwinlessError
 from twinless.protocol.identity import SecretKey
 
 #: Each column has so few values that, to any one party, nearly every row looks like a duplicate.
-COLUMNS = {
+COLUMNS: dict[str, dict[str, Sequence[int | str]]] = {
     "bank": {"born": range(1950, 2000), "account": ("savings", "current", "mortgage")},
     "shop": {"town": ("Hamburg", "Lyon", "Porto", "Turin"), "visits": range(1, 13)},
     "clinic": {"blood": ("A", "B", "AB", "O"), "ward": ("north", "south", "east")},
