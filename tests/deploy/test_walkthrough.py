@@ -1,0 +1,105 @@
+"""Follows docs/walkthrough.md from its second step on, with a shell for each prompt.
+
+Only the broker's address, the home folder, the public keys and the runs' IDs differ from the page,
+and `sudo` is left out.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.network import until
+from tests.support.rabbit import CHECKOUT
+
+PAGE = (CHECKOUT / "docs/walkthrough.md").read_text()
+BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.M | re.S)
+COMMAND = re.compile(r"^(\w+)\$ ([^\n]*)\n(.*?)(?=^\w+\$ |\Z)", re.M | re.S)
+KEY = re.compile(r"twinless1\w{56}")
+RUN = re.compile(r"\d{8}-\d{6}-[0-9a-f]{16}")
+END = "end of the command, with status "
+
+
+class Terminal:
+    def __init__(self, folder, environment):
+        folder.mkdir()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        self._shell = subprocess.Popen(
+            ["bash"], cwd=folder, env=environment, text=True, start_new_session=True, **pipes
+        )
+
+    def type(self, command):
+        print(f"{command}\necho {END}$?", file=self._shell.stdin, flush=True)
+        output = ""
+        while not (line := self._shell.stdout.readline()).startswith(END):
+            assert line, output
+            output += line
+        assert line == f"{END}0\n", f"{command}\n{output}"
+        return output
+
+    def close(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self._shell.pid, signal.SIGKILL)
+        self._shell.communicate()
+
+
+@pytest.fixture
+def terminals(rabbit, tmp_path):
+    environment = rabbit._environment()
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    terminals = {
+        name: Terminal(tmp_path / name, environment) for name in ("bank", "shop", "broker")
+    }
+    yield terminals
+    for terminal in terminals.values():
+        terminal.close()
+    for path in ("vhosts/federation", "users/bank", "users/shop"):
+        with suppress(OSError):
+            rabbit.api("DELETE", path)
+
+
+def shows(shown, output):
+    """Line for line, where "…" stands for any lines."""
+    lines = RUN.sub("RUN", shown).rstrip().splitlines()
+    pattern = "".join(r"(.*\n)*" if line == "…" else re.escape(line + "\n") for line in lines)
+    return re.fullmatch(pattern, RUN.sub("RUN", output))
+
+
+def settle(command, folder, rabbit):
+    """Wait for what a command leaves going on, since nobody types as fast as a test."""
+    if command.endswith("&"):
+        log = folder / "serve.log"
+        until(lambda: log.exists() and "serving" in log.read_text())
+    elif "import_definitions" in command:
+        bindings = json.loads((folder / "definitions.json").read_text())["bindings"]
+        wanted = {("federation", binding["source"]) for binding in bindings}
+        # The import goes on in the background, and the bindings come last.
+        until(lambda: wanted <= {(b["vhost"], b["source"]) for b in rabbit.api("GET", "bindings")})
+
+
+def test_the_walkthrough_does_what_it_shows(terminals, rabbit, tmp_path):
+    ours = {"localhost:5672": f"127.0.0.1:{rabbit.port}", "/home/you": str(tmp_path), "sudo ": ""}
+
+    def here(text):
+        return re.sub("|".join(map(re.escape, ours)), lambda found: ours[found[0]], text)
+
+    install, *blocks = BLOCK.findall(PAGE)
+    assert "pip install" in install[2]
+    for path, language, text in blocks:
+        if path:
+            (tmp_path / path).write_text(here(text))
+            continue
+        assert language == "console"
+        for who, command, shown in COMMAND.findall(text):
+            output = terminals[who].type(here(command))
+            if "twinless init" in command:
+                ours[KEY.search(shown)[0]] = KEY.search(output)[0]
+            assert shows(here(shown), output), f"{who}$ {command}\n{output}"
+            settle(command, tmp_path / who, rabbit)
+    assert (tmp_path / "bank/out/latest/removed.csv").read_text().count("\n") == 3
