@@ -1,5 +1,7 @@
 """From a job's URL to a connection."""
 
+import re
+
 import sqlalchemy as sa
 
 from twinless.daemon.tables.sql.database import Database
@@ -15,6 +17,8 @@ KINDS: dict[str, type[Database]] = {
     "mariadb": MySQL,
     "sqlite": SQLite,
 }
+#: An @ in a password would put the rest of it in the host's name, and so in error messages.
+_STRAY_AT = re.compile(r"://[^:/]*:[^@]*@.*@")
 
 
 def connect(source: str, table: str | None) -> Database:
@@ -22,8 +26,7 @@ def connect(source: str, table: str | None) -> Database:
         url = sa.make_url(source)
     except (sa.exc.ArgumentError, ValueError):
         url = None
-    # An @ in a password would put the rest of it in the host's name, and so in error messages.
-    if url is None or (url.host and "@" in f"{url.host}{url.database}"):
+    if url is None or _STRAY_AT.search(source):
         raise InputError(
             "`source` is not a URL of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE. "
             "In a password, write @ as %40."

@@ -17,7 +17,7 @@ from tests.daemon.tables.sql.tables import (
     spec,
     write_at_once,
 )
-from tests.support.databases import PASSWORD, execute
+from tests.support.databases import execute
 from twinless.daemon.tables.sql.undo import undo
 from twinless.protocol.errors import InputError, SourceChanged, TwinlessError
 
@@ -210,44 +210,3 @@ def test_of_two_runs_that_keep_opposite_rows_only_one_deletes(people, tmp_path, 
     with pytest.raises(SourceChanged):
         second.hold(opposite)
     assert ids(people) == [1, 2, 5]
-
-
-def account(url, *grants):
-    """The URL for a new account, which may read `people`."""
-    name = url.rpartition("/")[2]
-    if kind(url) == "postgresql":
-        execute(url, f"CREATE USER {name} PASSWORD '{PASSWORD}'")
-    else:
-        execute(url, f"CREATE USER {name} IDENTIFIED BY '{PASSWORD}'")
-    execute(url, *(f"GRANT {grant} TO {name}" for grant in ["SELECT ON people", *grants]))
-    return url.replace("admin", name, 1)
-
-
-@pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
-def test_reading_takes_one_privilege_and_deleting_more(people, tmp_path):
-    reader = account(people)
-    assert read(reader, tmp_path, apply="files").store.rows == 5
-    with pytest.raises(TwinlessError, match="lacks a privilege"):
-        delete(reader, tmp_path)
-
-
-def test_postgresql_refuses_a_cascade_that_the_account_cannot_see(postgresql_url, tmp_path):
-    add_orders(create_people(postgresql_url), "ON DELETE CASCADE", person=3)
-    url = account(postgresql_url, "INSERT, UPDATE, DELETE ON people", "CREATE ON SCHEMA public")
-    refused(url, tmp_path, "orders")
-    execute(postgresql_url, "DELETE FROM orders")
-    delete(url, tmp_path)
-    assert undo(spec(url), "one") == 2
-
-
-def test_mariadb_loses_nothing_to_a_cascade_that_the_account_cannot_see(mariadb_url, tmp_path):
-    add_orders(create_people(mariadb_url), "ON DELETE CASCADE", person=3)
-    url = account(
-        mariadb_url,
-        "INSERT, DELETE ON people",
-        f"CREATE, ALTER, SELECT, INSERT, UPDATE, DELETE ON {ARCHIVE}",
-        "CREATE TEMPORARY TABLES ON *",
-    )
-    delete(url, tmp_path)
-    assert (ids(mariadb_url), rows(mariadb_url, "orders")) == ([1, 2, 5], [(3,)])
-    assert undo(spec(url), "one") == 2

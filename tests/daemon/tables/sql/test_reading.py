@@ -118,7 +118,7 @@ def test_typed_values_have_the_text_that_they_have_in_a_file(database_url, tmp_p
     columns = ", ".join(f"c{index} {type_}" for index, type_ in enumerate(types))
     execute(
         database_url,
-        *(["SET time_zone = '+00:00'"] if kind(database_url) == "mariadb" else []),
+        *(["SET time_zone = '+00:00', sql_mode = ''"] if kind(database_url) == "mariadb" else []),
         f"CREATE TABLE people (id INTEGER, {columns})",
         f"INSERT INTO people VALUES (1, {', '.join(literals)})",
         "INSERT INTO people (id) VALUES (2)",
@@ -234,7 +234,7 @@ def test_text_that_is_not_utf8_is_refused_unquoted(sqlite_url, tmp_path):
 
 
 @pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
-@pytest.mark.parametrize("wrong", ["hunter2", "a@hunter2"])
+@pytest.mark.parametrize("wrong", ["hunter2", "a@hunter2?"])
 def test_no_error_shows_the_password(database_url, tmp_path, wrong):
     with pytest.raises(InputError, match="`source`") as caught:
         read(database_url.replace(PASSWORD, wrong), tmp_path)

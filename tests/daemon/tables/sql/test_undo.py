@@ -36,7 +36,7 @@ AWKWARD = {
     "mariadb": (
         "(id INT AUTO_INCREMENT PRIMARY KEY, a ENUM('5%', 'it''s'), b DATE, c FLOAT, d BLOB,"
         " e TIMESTAMP(6) DEFAULT now(6) ON UPDATE now(6), f VARCHAR(9) CHARACTER SET latin1,"
-        " g POINT, h JSON, twice INT AS (id * 2)) ",
+        " g POINT, h JSON, size INT AS (length(d)))",
         "(id, a, b, c, d, f, g, h)",
         "'5%', '0000-00-00', 1234567.9, x'00ff', 'é', POINT(1, 2), '[1,  2]'",
     ),
