@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _RECORD_VERSION = b"\x01"
+_PROOF_STEP = 2**18
 
 
 class Roster:
@@ -56,6 +57,13 @@ class Roster:
 
     def common_digests(self, start: int, count: int) -> bytes:
         return bytes(self._digests[self._common_ranks[start : start + count]])
+
+    def proof(self) -> bytes:
+        """A digest of the common IDs, which takes all of them to compute."""
+        state = blake2b(digest_size=DIGEST_BYTES, person=b"twinless common")
+        for start in range(0, self.common_count(), _PROOF_STEP):
+            state.update(self.common_digests(start, _PROOF_STEP))
+        return state.digest()
 
     def summary(self) -> bytes:
         """One digest of the whole set."""

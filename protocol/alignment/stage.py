@@ -27,11 +27,13 @@ LIST_IDS = 2**18
 
 
 class SameIds(Message):
-    same: bool
+    #: None if the sets differ.
+    proof: bytes | None
 
 
 class CommonCount(Message):
     count: int
+    proof: bytes
 
 
 def align(
@@ -55,9 +57,7 @@ def align(
         yield from _settle(everything=False)
     elif cast.leader in aligned:
         yield from _share(cast, counts, [p for p in cast.followers if p not in aligned])
-    elif len(set(counts.values())) == 1 and (yield from _same_sets(cast, counts, intersect)):
-        yield from _settle(everything=True)
-    else:
+    elif len(set(counts.values())) > 1 or not (yield from _same_sets(cast, counts, intersect)):
         yield from _intersect_shards(cast, counts, intersect)
         yield from _share(cast, counts, list(cast.followers))
     total = max(counts.values())
@@ -66,14 +66,27 @@ def align(
 
 
 def _same_sets(cast: Cast, counts: Mapping[str, int], intersect: Intersect) -> Script[bool]:
+    """Whether all parties hold the same IDs. If so, the rosters are settled."""
     summary = yield from _roster(Roster.summary)
     match = yield from intersect(
         Shard(0, dict.fromkeys(counts, 1), summary, range(0), counts[cast.me])
     )
-    if not cast.leads:
-        return (yield from receive(cast.leader, SameIds)).same
-    yield from together(send(peer, SameIds(same=bool(match))) for peer in cast.followers)
-    return bool(match)
+    proof = None
+    if cast.leads:
+        if match:
+            yield from _settle(everything=True)
+            proof = yield from _roster(Roster.proof)
+        yield from together(send(peer, SameIds(proof=proof)) for peer in cast.followers)
+    elif (proof := (yield from receive(cast.leader, SameIds)).proof) is not None:
+        yield from _settle(everything=True)
+        yield from _verify(cast.leader, proof)
+    return proof is not None
+
+
+def _verify(leader: str, proof: bytes) -> Script[None]:
+    """Without this, "all of yours" would let a leader remove rows whose IDs it does not know."""
+    if proof != (yield from _roster(Roster.proof)):
+        raise bad_message(leader, "a claim to IDs that it does not hold")
 
 
 def _intersect_shards(cast: Cast, counts: Mapping[str, int], intersect: Intersect) -> Script[None]:
@@ -99,7 +112,7 @@ def _share(cast: Cast, counts: Mapping[str, int], lacking: list[str]) -> Script[
 
 def _tell(peer: str, rows: int) -> Script[None]:
     count = yield from _roster(Roster.common_count)
-    yield from send(peer, CommonCount(count=count))
+    yield from send(peer, CommonCount(count=count, proof=(yield from _roster(Roster.proof))))
     if count != rows:
         for index, start in enumerate(range(0, count, LIST_IDS)):
             digests = yield from _roster(Roster.common_digests, start, LIST_IDS)
@@ -108,7 +121,8 @@ def _tell(peer: str, rows: int) -> Script[None]:
 
 def _learn(cast: Cast, counts: Mapping[str, int]) -> Script[None]:
     leader = cast.leader
-    count = (yield from receive(leader, CommonCount)).count
+    claim = yield from receive(leader, CommonCount)
+    count = claim.count
     if not 0 <= count <= min(counts.values()):
         raise bad_message(leader, "an impossible number of common IDs")
     everything = count == counts[cast.me]
@@ -120,6 +134,7 @@ def _learn(cast: Cast, counts: Mapping[str, int]) -> Script[None]:
     if (yield from _roster(Roster.marked)) != count:
         raise bad_message(leader, "common IDs that repeat or that this party does not hold")
     yield from _roster(Roster.finish)
+    yield from _verify(leader, claim.proof)
 
 
 def _settle(everything: bool) -> Script[None]:

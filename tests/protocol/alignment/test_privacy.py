@@ -47,6 +47,42 @@ def test_without_shares_of_zero_it_does_not(monkeypatch):
     assert not each_store_alone_looks_random(monkeypatch)
 
 
+def shares_of_zero_are_fresh(monkeypatch):
+    """Were they not, a follower in league with the leader could compute them for any ID."""
+    shares, encode = [], store.encode
+
+    def spy(entries, masks):
+        shares.append({share for mask in masks for piece in mask for share in split(piece, 16)})
+        return encode(entries, masks)
+
+    monkeypatch.setattr(store, "encode", spy)
+    for _ in range(2):
+        run(rosters_of(TABLES))
+    assert [len(shares[0] & shares[1]), len(shares)] == [100, 4]
+    return (shares[0] | shares[1]).isdisjoint(shares[2] | shares[3])
+
+
+def test_shares_of_zero_are_fresh(monkeypatch):
+    assert shares_of_zero_are_fresh(monkeypatch)
+
+
+def test_with_public_keys_between_followers_they_are_not(monkeypatch):
+    for name in ("_serve", "_send_store"):
+        monkeypatch.setattr(
+            private._Side, name, with_public_pair_keys(getattr(private._Side, name))
+        )
+    assert not shares_of_zero_are_fresh(monkeypatch)
+
+
+def with_public_pair_keys(method):
+    def weak(side, *args):
+        keys = args[0] if len(args) == 1 else dict([args])
+        keys = {peer: key if peer == "a" else mpz(12345) for peer, key in keys.items()}
+        return method(side, keys) if len(args) == 1 else method(side, *keys.popitem())
+
+    return weak
+
+
 def blinded_ids_lie_on_the_curve():
     _, transcript = run(rosters_of(TABLES))
     p, a = int(FIELD), int(MONTGOMERY_A)

@@ -230,8 +230,8 @@ BAD_COUNTS = {"negative": lambda _: -1, "too many": lambda _: 81, "one more": la
 def test_a_bad_message_is_blamed_on_its_sender(kind, route, spoil):
     def tamper(sender, send):
         if (sender + send.peer, send.kind) == (route, kind.__name__):
-            ((field, value),) = kind.decode(send.body)
-            return replace(send, body=kind(**{field: spoil(value)}).encode())
+            (field, value), *rest = kind.decode(send.body)
+            return replace(send, body=kind(**{field: spoil(value)}, **dict(rest)).encode())
         return None
 
     with pytest.raises(BadMessage) as caught:
@@ -241,6 +241,17 @@ def test_a_bad_message_is_blamed_on_its_sender(kind, route, spoil):
             tamper=tamper,
         )
     assert caught.value.culprit == route[0]
+
+
+@pytest.mark.parametrize(
+    "claim", [SameIds(proof=bytes(16)), CommonCount(count=10, proof=bytes(16))], ids=repr
+)
+def test_a_leader_cannot_claim_ids_that_it_does_not_know(claim):
+    def tamper(sender, send):
+        return replace(send, body=claim.encode()) if send.kind == type(claim).__name__ else None
+
+    with pytest.raises(BadMessage, match="IDs that it does not hold"):
+        run(rosters_of({"a": numbered(10), "b": numbered(10, 20)}), tamper=tamper)
 
 
 def test_an_open_list_gains_nothing_by_repeats():
