@@ -33,8 +33,9 @@ def two_parties(rig, rows, peers):
     for match, job in (("ordered", {}), ("unordered", {"match": "unordered"})):
         for way in (rig.local, rig.daemons):
             result = way(Shape(rows), **job)
+            through = "`local`" if way is rig.local else "daemons"
             yield (
-                f"2 parties, {rows:,} rows, {match}, {'`local`' if way is rig.local else 'daemons'}",
+                f"2 parties, {rows:,} rows, {match}, {through}",
                 "2.5 X, 480 bytes, 85% busy",
                 f"{_cost(result)}, {result.busy:.0%} busy, {result.seconds:.0f} s",
             )

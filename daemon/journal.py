@@ -53,6 +53,9 @@ class Entry(BaseModel):
     costs: dict[str, StageCost] = {}
     #: Tells a repeat of the request from a different one with the same ID.
     ids_digest: str | None = None
+    wants_samples: bool = False
+    #: The database table that the commit changes, if any.
+    deletes_from: str | None = None
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from twinless.daemon.memory import MemoryDesk, MemoryNetwork, MemoryPost, Tap
 from twinless.daemon.monitor import Monitor
 from twinless.daemon.node import running
 from twinless.daemon.report import Failure, Report
+from twinless.daemon.runs import samples
 from twinless.daemon.tables.spec import TableSpec
 from twinless.daemon.workers.hosts import TableHosts
 from twinless.daemon.workers.pool import Pool
@@ -50,7 +51,11 @@ async def run_local(
     _check_parties(tables, out)
     settings = {"match": match, "method": method, "group": group, "align": align}
     request = Request(
-        request_id=_JOB, job=_JOB, ids=None if ids is None else list(ids), dry_run=dry_run
+        request_id=_JOB,
+        job=_JOB,
+        ids=None if ids is None else list(ids),
+        dry_run=dry_run,
+        samples=True,
     )
     with _scratch(None if dry_run else out) as scratch:
         keys = {party: SecretKey.generate() for party in tables}
@@ -66,6 +71,7 @@ async def run_local(
                     on_report(report)
             if report.failure:
                 raise await _cause(report.failure, configs)
+        report.samples = samples.take(configs[report.leader].state, report.run)
         if not dry_run:
             _collect(report, configs, out)
     return report

@@ -49,7 +49,7 @@ async def running(
         await runs.resume()
         tasks.create_task(post.serve(switchboard.take))
         tasks.create_task(switchboard.serve())
-        tasks.create_task(desk.serve(Clerk(services, runs, prober, tasks).handle))
+        tasks.create_task(desk.serve(Clerk(services, runs, prober, tasks, key).handle))
         tasks.create_task(outbox.serve())
         yield
         for _ in range(_GRACE_SECONDS * 20):

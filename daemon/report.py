@@ -81,7 +81,7 @@ class Report(BaseModel):
     undone: datetime | None = None
     summary: Summary | None = None
     failure: Failure | None = None
-    #: A few groups in the leader's own columns. Only in the reply that ends a run; never stored.
+    #: A few groups in the leader's own columns. Filled in on its machine, never in a reply.
     samples: list[list[dict[str, str]]] = []
 
     @property

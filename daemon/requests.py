@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from pydantic_core import to_json
 
@@ -12,11 +13,12 @@ from twinless.daemon.ports import Responder
 from twinless.daemon.probes import Prober
 from twinless.daemon.report import Report
 from twinless.daemon.runs.account import new_run_id
-from twinless.daemon.runs.briefs import terms_of
+from twinless.daemon.runs.briefs import deletes_from, terms_of
 from twinless.daemon.runs.registry import Registry
 from twinless.daemon.services import Services
 from twinless.protocol.errors import InputError
 from twinless.protocol.hashing import derive
+from twinless.protocol.identity import SecretKey
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,15 @@ class _Replier:
 
 class Clerk:
     def __init__(
-        self, services: Services, runs: Registry, prober: Prober, tasks: asyncio.TaskGroup
+        self,
+        services: Services,
+        runs: Registry,
+        prober: Prober,
+        tasks: asyncio.TaskGroup,
+        key: SecretKey,
     ) -> None:
+        # Keyed, because the digest stays in the journal and a short list of IDs could be guessed.
+        self._digest = partial(derive, "named IDs", key.scalar)
         self._services, self._config, self._journal = services, services.config, services.journal
         self._runs, self._prober, self._tasks = runs, prober, tasks
         self._one_at_a_time = asyncio.Lock()
@@ -71,7 +80,7 @@ class Clerk:
 
     async def _run(self, request: Request) -> str:
         named = None if request.ids is None else to_json(request.ids)
-        digest = (await asyncio.to_thread(derive, "named IDs", named)).hex() if named else None
+        digest = (await asyncio.to_thread(self._digest, named)).hex() if named else None
         if known := await self._journal.by_request(request.request_id):
             report = known.report
             asked = (request.job, request.dry_run, digest)
@@ -106,7 +115,13 @@ class Clerk:
             terms=dict(terms_of(job).plain().items()),
             created=datetime.now(UTC),
         )
-        entry = Entry(report=report, parties=job.parties, ids_digest=digest)
+        entry = Entry(
+            report=report,
+            parties=job.parties,
+            ids_digest=digest,
+            wants_samples=request.samples,
+            deletes_from=deletes_from(job),
+        )
         await self._journal.save(entry, named)
         self._services.log.info("request accepted", run=report.run, job=report.job)
         self._runs.lead(entry)

@@ -1,13 +1,15 @@
 """Takes every frame from a peer to where it belongs: a run, a probe, a new run or the journal."""
 
 import asyncio
+from collections import Counter
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from twinless.daemon.journal import Entry
 from twinless.daemon.probes import Prober
 from twinless.daemon.report import Report
-from twinless.daemon.runs.briefs import consent
+from twinless.daemon.runs.account import note_refusal
+from twinless.daemon.runs.briefs import consent, deletes_from
 from twinless.daemon.runs.registry import Registry
 from twinless.daemon.services import Services
 from twinless.protocol.envelope import Channel
@@ -15,16 +17,20 @@ from twinless.protocol.errors import Reason, TwinlessError
 from twinless.protocol.reception import Arrival, answer_for_past, answer_for_unknown, screen
 from twinless.protocol.signals import Hello, Mismatch, Signal
 
-#: Frames that wait for a look at the journal. More are dropped; whatever matters comes again.
-_MAX_STRAYS = 1000
+#: One peer's frames that may wait for a look at the journal. Whatever matters comes again.
+_MAX_STRAYS = 200
 _MAX_STRAY_BYTES = 2**16
+#: For each peer and day. Later ones are answered but leave no trace, so they cannot fill the disk.
+_RECORDED_REFUSALS = 200
 
 
 class Switchboard:
     def __init__(self, services: Services, runs: Registry, prober: Prober) -> None:
         self._services, self._config = services, services.config
         self._runs, self._prober = runs, prober
-        self._strays: asyncio.Queue[Arrival] = asyncio.Queue(_MAX_STRAYS)
+        self._strays: asyncio.Queue[Arrival] = asyncio.Queue()
+        self._queued: Counter[str] = Counter()
+        self._refusals: Counter[tuple[str, date]] = Counter()
         self._warned: set[tuple[str, str]] = set()
 
     def take(self, peer: str, frame: bytes) -> None:
@@ -40,14 +46,16 @@ class Switchboard:
             self._warn_once(peer, "the peer speaks another wire version")
         if self._prober.take(arrival) or self._to_live_run(arrival):
             return
-        if arrival.header.channel is not Channel.LETTER and len(frame) <= _MAX_STRAY_BYTES:
-            with suppress(asyncio.QueueFull):
-                self._strays.put_nowait(arrival)
+        answerable = arrival.header.channel is not Channel.LETTER and len(frame) <= _MAX_STRAY_BYTES
+        if answerable and self._queued[peer] < _MAX_STRAYS:
+            self._queued[peer] += 1
+            self._strays.put_nowait(arrival)
 
     async def serve(self) -> None:
         """Deal with the frames of runs that are not live, one by one."""
         while True:
             arrival = await self._strays.get()
+            self._queued[arrival.peer] -= 1
             if not self._to_live_run(arrival):
                 with suppress(TwinlessError):  # the journal cannot be read; the peer asks again
                     await self._take_stray(arrival)
@@ -73,7 +81,7 @@ class Switchboard:
             self._services.send(peer, frame)
 
     async def _admit(self, arrival: Arrival, hello: Hello) -> Entry:
-        """Follow the run that `hello` opens, or record why not."""
+        """Follow the run that `hello` opens, or say why not."""
         leader = arrival.peer
         report = Report(
             run=arrival.header.run,
@@ -81,12 +89,10 @@ class Switchboard:
             leader=leader,
             status="waiting",
             dry_run=hello.dry_run,
-            terms=dict(hello.terms.plain().items()),
             created=datetime.now(UTC),
         )
-        entry = Entry(report=report, parties=hello.terms.parties)
         try:
-            consent(self._config, leader, hello.job, hello.terms)
+            job = consent(self._config, leader, hello.job, hello.terms)
             # Twice the limit, because a follower may end a run later than its leader does.
             if len(self._runs.led_by(leader)) >= 2 * self._config.limits.runs:
                 raise TwinlessError(
@@ -94,17 +100,21 @@ class Switchboard:
                     Reason.BUSY,
                 )
         except TwinlessError as error:
-            self._services.log.warning(
-                "run refused",
-                run=report.run,
-                job=report.job,
-                peer=leader,
-                reason=error.reason.value,
-            )
-            entry.parties = (leader, *entry.parties)
-            await self._runs.close(entry, error)
-        else:
-            self._runs.follow(entry).deliver(arrival)
+            return await self._refuse(Entry(report=report, parties=(leader,)), error)
+        report.terms = dict(hello.terms.plain().items())
+        entry = Entry(report=report, parties=job.parties, deletes_from=deletes_from(job))
+        self._runs.follow(entry).deliver(arrival)
+        return entry
+
+    async def _refuse(self, entry: Entry, error: TwinlessError) -> Entry:
+        report = entry.report
+        note_refusal(entry, error, self._config.name)
+        self._refusals[report.leader, report.created.date()] += 1
+        if self._refusals[report.leader, report.created.date()] <= _RECORDED_REFUSALS:
+            where = {"run": report.run, "job": report.job, "peer": report.leader}
+            self._services.log.warning("run refused", **where, reason=error.reason.value)
+            with suppress(TwinlessError):  # the answer matters more than the record
+                await self._services.journal.save(entry)
         return entry
 
     def _warn_once(self, peer: str, what: str) -> None:

@@ -1,5 +1,6 @@
 """msgpack with a schema: the one way in which bytes from outside become objects."""
 
+from collections.abc import Sized
 from typing import Any, Self
 
 import msgpack
@@ -15,9 +16,25 @@ def pack(value: object) -> bytes:
 
 def unpack(data: bytes) -> Any:
     """Raises ValueError on anything but one well-formed value."""
+    items = 0
+
+    def counted(container: Sized) -> Sized:
+        # A byte on the wire can become an object of 60, so their number is bounded in all.
+        nonlocal items
+        items += 1 + len(container)
+        if items > 4 * MAX_ITEMS:
+            raise ValueError("too many items")
+        return container
+
     try:
         return msgpack.unpackb(
-            data, use_list=False, max_array_len=MAX_ITEMS, max_map_len=MAX_ITEMS, max_ext_len=0
+            data,
+            use_list=False,
+            list_hook=counted,
+            object_hook=counted,
+            max_array_len=MAX_ITEMS,
+            max_map_len=MAX_ITEMS,
+            max_ext_len=0,
         )
     except (msgpack.UnpackException, TypeError, OverflowError) as error:
         raise ValueError("not msgpack") from error

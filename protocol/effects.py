@@ -38,6 +38,7 @@ class Tally(BaseModel, frozen=True):
     declared: dict[str, int]
     common: int
     removed: int
+    spared: int = 0
     #: At the leader: how many groups have each size, from 2 up.
     group_sizes: dict[int, int] | None = None
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,13 @@ class Opening:
     aligned: bool
     contribution: bytes = field(repr=False)
     method_secret: bytes = field(repr=False)
+
+
+class Proposal(NamedTuple):
+    """As in `Removal`, with one bit for each common row."""
+
+    removed: bytes
+    spared: bytes
 
 
 class Holding:
@@ -145,34 +152,42 @@ class Holding:
     def _forget_fingerprints(self) -> None:
         vars(self).pop("_fingerprints", None)
 
-    def propose(self, max_removed: float | None) -> tuple[bytes, dict[int, int]]:
-        """At the leader: the list of rows to remove, and the number of groups of each size."""
+    def propose(self, max_removed: float | None) -> tuple[Proposal, dict[int, int]]:
+        """At the leader: the rows to remove, and the number of groups of each size."""
         self._forget_fingerprints()
         favoured = self._slots()[self._table.preference()]
         favoured = favoured[favoured >= 0]
         tags = as_digests(b"".join(self._shelf[f"tags-{batch}"] for batch in range(self._batches)))
         keepers = removal.find_keepers(tags, favoured)
         del tags, favoured
-        removed = keepers != np.arange(len(keepers))
+        common, removed = self.roster.common, keepers != np.arange(len(keepers))
+        commanded = np.isin(common, self._outlet.commanded(), kind="table")
+        spared = removal.find_spared(keepers, removed, commanded)
         keepers = keepers[removed]
         if (self._likeness[removed] != self._likeness[keepers]).any():
             raise bad_message(None, "values that make different rows look equal")
         removal.check_share(len(keepers), self._snapshot.rows, max_removed)
-        common = self.roster.common
         rows, kept_for = common[removed], common[keepers]
         order = np.argsort(rows)
-        self.removal = Removal(rows[order], np.unique(kept_for), kept_for[order])
-        return removal.encode_list(removed), removal.group_sizes(keepers)
+        self.removal = Removal(rows[order], np.unique(kept_for), kept_for[order], common[spared])
+        proposal = Proposal(removal.encode_list(removed), removal.encode_list(spared))
+        return proposal, removal.group_sizes(keepers)
 
-    def accept(self, leader: str, bits: bytes, max_removed: float | None) -> int:
-        """At a follower: check the leader's list, and say how many rows it removes."""
+    def accept(self, leader: str, proposal: Proposal, max_removed: float | None) -> None:
+        """At a follower: check the leader's list."""
         self._forget_fingerprints()
         common = self.roster.common
-        removed = removal.decode_list(leader, bits, len(common))
+        removed, spared = (removal.decode_list(leader, bits, len(common)) for bits in proposal)
         twins = removal.find_twins(leader, self._likeness, removed)
         removal.check_share(int(removed.sum()), self._snapshot.rows, max_removed)
-        self.removal = Removal(np.sort(common[removed]), np.sort(common[twins]))
-        return len(self.removal.removed)
+        self.removal = Removal(
+            np.sort(common[removed]), np.sort(common[twins]), spared=common[spared & removed]
+        )
+
+    def counts(self) -> tuple[int, int]:
+        """How many rows go, and how many of them the commands spare."""
+        assert self.removal is not None
+        return len(self.removal.removed), len(self.removal.spared)
 
     def prepare(self) -> None:
         assert self.removal is not None

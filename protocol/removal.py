@@ -25,6 +25,14 @@ def find_keepers(tags: Digests, favoured: Positions) -> Positions:
     return keepers
 
 
+def find_spared(keepers: Positions, removed: Mask, commanded: Mask) -> Mask:
+    """One slot of each group whose keeper earlier commands have named, and that they have not."""
+    candidates = np.flatnonzero(removed & commanded[keepers] & ~commanded)
+    spared = np.zeros_like(removed)
+    spared[candidates[np.unique(keepers[candidates], return_index=True)[1]]] = True
+    return spared
+
+
 def group_sizes(keepers_of_removed: Positions) -> dict[int, int]:
     """How many groups there are of each size."""
     _, removed = np.unique(keepers_of_removed, return_counts=True)

@@ -7,7 +7,7 @@ from twinless.protocol.codec import Message
 from twinless.protocol.effects import Brief, Tally
 from twinless.protocol.errors import Reason, TwinlessError, bad_message
 from twinless.protocol.hashing import derive, split
-from twinless.protocol.holding import Holding, Opening
+from twinless.protocol.holding import Holding, Opening, Proposal
 from twinless.protocol.methods.base import Method, Setting
 from twinless.protocol.methods.choice import MethodFactory
 from twinless.protocol.script import Script, advance, consult, receive, send, together
@@ -37,9 +37,10 @@ class Agenda(Message):
 
 
 class Removals(Message):
-    """A piece of the list: one bit for each common row, in the agreed order; 1 to remove it."""
+    """A piece of the `Proposal`: one bit for each common row, in the agreed order."""
 
     bits: bytes
+    spared: bytes
 
 
 class Stages:
@@ -51,7 +52,7 @@ class Stages:
     _window: int
     _common: int
     _method: Method
-    _list: bytes
+    _proposal: Proposal
 
     def __init__(self, brief: Brief, method: MethodFactory) -> None:
         self._brief, self._cast, self._make_method = brief, brief.cast, method
@@ -161,31 +162,34 @@ class Stages:
         return agenda.finished
 
     def _propose(self) -> Script[None]:
-        self._list, sizes = yield from consult(Holding.propose, self._brief.max_removed)
-        self._count(sum((size - 1) * groups for size, groups in sizes.items()), sizes)
+        self._proposal, sizes = yield from consult(Holding.propose, self._brief.max_removed)
+        yield from self._count(sizes)
 
     def put_to_vote(self) -> Script[None]:
-        for index, bits in enumerate(split(self._list, _LIST_PIECE_BYTES) or [b""]):
+        lists = (split(bits, _LIST_PIECE_BYTES) or [b""] for bits in self._proposal)
+        for index, (bits, spared) in enumerate(zip(*lists, strict=True)):
             for follower in self._cast.followers:
-                yield from send(follower, Removals(bits=bits), index)
+                yield from send(follower, Removals(bits=bits, spared=spared), index)
         yield from self._prepare()
 
     def _check(self) -> Script[None]:
-        pieces = []
-        for index in range(-(-self._common // (8 * _LIST_PIECE_BYTES)) or 1):
-            pieces.append((yield from receive(self._cast.leader, Removals, index)).bits)
-        removed = yield from consult(
-            Holding.accept, self._cast.leader, b"".join(pieces), self._brief.max_removed
+        leader, count = self._cast.leader, -(-self._common // (8 * _LIST_PIECE_BYTES)) or 1
+        pieces = yield from together(receive(leader, Removals, index) for index in range(count))
+        proposal = Proposal(
+            b"".join(piece.bits for piece in pieces), b"".join(piece.spared for piece in pieces)
         )
-        self._count(removed)
+        yield from consult(Holding.accept, leader, proposal, self._brief.max_removed)
+        yield from self._count(None)
         yield from self._prepare()
 
-    def _count(self, removed: int, group_sizes: dict[int, int] | None = None) -> None:
+    def _count(self, group_sizes: dict[int, int] | None) -> Script[None]:
+        removed, spared = yield from consult(Holding.counts)
         self.tally = Tally(
             rows=self._opening.rows,
             declared=self._declared(),
             common=self._common,
             removed=removed,
+            spared=spared,
             group_sizes=group_sizes,
         )
 

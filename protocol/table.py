@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
@@ -42,6 +42,9 @@ class Removal:
     twins: Positions
     #: At the leader, the row that stays in place of each of `removed`.
     kept_for: Positions | None = None
+    #: Those of `removed` that the removal commands leave out, because each is the last of its
+    #: group that no earlier command has named.
+    spared: Positions = field(default_factory=lambda: np.zeros(0, np.int64))
 
 
 class Table(Protocol):
@@ -65,6 +68,9 @@ class Table(Protocol):
 
 class Outlet(Protocol):
     """Where a removal takes effect."""
+
+    def commanded(self) -> Positions:
+        """The rows that the removal commands of earlier runs have named."""
 
     def prepare(self, removal: Removal) -> None:
         """Make sure that the removal can be committed, even after a crash, but show nothing yet."""

@@ -41,10 +41,12 @@ def run(
     from twinless.daemon.cli.progress import show_progress
     from twinless.daemon.cli.summary import show_outcome
     from twinless.daemon.loading import find_job, load_config
+    from twinless.daemon.runs import samples
 
     settings = load_config(config, needs=["control"])
     named = None if ids is None else read_ids(ids, find_job(settings, job).id_columns)
     request = run_request(settings, job, named, dry_run, request_id)
+    request.samples = not (as_json or no_wait)
     run_id = None
 
     def on_report(report: "Report") -> None:
@@ -64,6 +66,7 @@ def run(
             tell("A request that reached the queue stays there, and the daemon will run it.")
         raise
     if report:
+        report.samples = samples.take(settings.state, report.run)
         show_outcome(report, as_json)
     else:
         _show_queued(request, as_json)

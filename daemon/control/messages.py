@@ -26,6 +26,8 @@ class Request(BaseModel):
     job: str | None = Field(default=None, max_length=64)
     ids: Annotated[list[_RowId], Field(max_length=MAX_REQUEST_IDS, fail_fast=True)] | None = None
     dry_run: bool = False
+    #: Leave a few sample groups in the daemon's state folder, for a command on its machine.
+    samples: bool = False
     run: str | None = Field(default=None, max_length=64)
     requested_by: str | None = Field(default=None, max_length=200)
 

@@ -9,7 +9,7 @@ from twinless.daemon.journal import Entry
 from twinless.daemon.report import Failure, StageCost, Summary
 from twinless.protocol.effects import Checkpoint
 from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.faults import Hearsay
+from twinless.protocol.faults import Hearsay, to_abort
 from twinless.protocol.states import OVER, State
 
 
@@ -34,6 +34,12 @@ def note_checkpoint(entry: Entry, checkpoint: Checkpoint, failure: Failure | Non
     if checkpoint.state in OVER:
         report.status = "done" if checkpoint.state is State.DONE else "failed"
         report.stage, report.ended = None, datetime.now(UTC)
+
+
+def note_refusal(entry: Entry, error: TwinlessError, me: str) -> None:
+    """Fail a run without taking it up. Peers learn of it when they next speak."""
+    checkpoint = Checkpoint(state=State.FAILED, abort=to_abort(error, me))
+    note_checkpoint(entry, checkpoint, failure_of(error, me))
 
 
 class Meter:
@@ -68,6 +74,11 @@ def summarise(entry: Entry, me: str) -> Summary:
         notes.append(
             "No IDs are in common. Check that `id` names the same thing at every party and is "
             "spelt alike: leading zeros, letter case, prefixes, 7 against 7.0."
+        )
+    if tally.spared:
+        notes.append(
+            f"The removal commands leave out {tally.spared:,} of the removed rows. An earlier run "
+            "named their twins, which are still in the source, and each group must keep one row."
         )
     sizes = tally.group_sizes
     return Summary(

@@ -37,17 +37,21 @@ def terms_of(job: Job) -> Terms:
     )
 
 
+def deletes_from(job: Job) -> str | None:
+    return job.table if job.apply == "delete" else None
+
+
 def consent(config: Config, peer: str, name: str, terms: Terms) -> Job:
     """The job `name`, if this party has agreed to run it with `peer` on `terms`."""
     job = config.jobs.get(name)
-    if job is None:
+    # To an outsider, a job's terms and its very existence are none of its business.
+    if job is None or peer not in job.parties:
         raise TwinlessError(
-            f'{peer} asked for the job "{name}", which is not set here. Add it if you agree.',
+            f'{peer} asked for the job "{name}", which is not set here with it among the parties. '
+            "Add it if you agree.",
             Reason.UNKNOWN_JOB,
         )
     compare(terms_of(job), terms, peer)
-    if peer not in job.parties:
-        raise TwinlessError(f'{peer} is no party to the job "{name}".', Reason.UNKNOWN_JOB)
     return job
 
 

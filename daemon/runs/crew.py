@@ -1,10 +1,12 @@
 """The processes that work for one run: its table process, and its share of the executor."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from twinless.daemon.report import Summary
+from twinless.daemon.runs import samples
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.runs.workspace import Workspace
 from twinless.daemon.services import Services
@@ -31,10 +33,16 @@ class Crew:
         self._calls: set[asyncio.Task[None]] = set()
         self._hiring = asyncio.Lock()
 
-    def start(self, work: Compute | Consult, done: Callable[[Any], None]) -> None:
-        """Call `done` with the work's result, or with a `TwinlessError`."""
+    def start(
+        self,
+        work: Compute | Consult,
+        turn: Callable[[], Awaitable[None]],
+        done: Callable[[Any], None],
+    ) -> None:
+        """Await `turn`, do the work, and call `done` with its result or with a `TwinlessError`."""
 
         async def call() -> None:
+            await turn()
             try:
                 if isinstance(work, Compute):
                     result = await self._services.executor.compute(self._run, work)
@@ -64,13 +72,12 @@ class Crew:
             await self._services.outbox.flush()
         return summary
 
-    async def samples(self) -> list[list[dict[str, str]]]:
-        """A nicety, so a failure to get them is none."""
-        try:
-            groups: list[list[dict[str, str]]] = await self._ask("samples")
-        except TwinlessError:
-            return []
-        return groups
+    async def leave_samples(self) -> None:
+        with suppress(TwinlessError):  # a nicety must not hold up a commit
+            await self._ask("leave_samples")
+        asyncio.get_running_loop().call_later(
+            samples.LIFE_SECONDS, samples.take, self._services.config.state, self._run
+        )
 
     async def roll_back(self) -> None:
         await self._bury()
@@ -99,8 +106,8 @@ class Crew:
         async with self._hiring:
             if self._workspace is None:
                 named = await self._services.journal.named_ids(self._run)
-                job = self._services.config.jobs[self._job]
-                self._workspace = Workspace(self._run, self._job, job, self._folder, named)
+                job, state = self._services.config.jobs[self._job], self._services.config.state
+                self._workspace = Workspace(self._run, self._job, job, state, named)
             self._table = table = self._table or await self._services.hosts.take()
         try:
             return await table.call(self._run, getattr(self._workspace, method), *args)

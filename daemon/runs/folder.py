@@ -34,6 +34,11 @@ class WorkFolder:
         return self.path / "commands"
 
     @property
+    def ledger(self) -> Path:
+        """The job's next `Ledger`, likewise."""
+        return self.path / "ledger"
+
+    @property
     def output_marker(self) -> Path:
         """Exists once a preparation has begun, and holds the output folder's path."""
         return self.path / "output"

@@ -16,6 +16,8 @@ from twinless.daemon.control.messages import IDS_PER_COMMAND, RemovalCommand
 from twinless.daemon.report import Summary
 from twinless.daemon.runs.disk import sync, sync_folder, write_whole
 from twinless.daemon.runs.folder import WorkFolder
+from twinless.daemon.runs.ledger import Ledger
+from twinless.daemon.runs.samples import Samples
 from twinless.daemon.tables.base import Source
 from twinless.protocol.table import Positions, Removal
 
@@ -26,9 +28,10 @@ _SAMPLE_ROWS = 3
 
 
 class FolderOutlet:
-    def __init__(self, source: Source, run: str, job: str, output: Path, work: WorkFolder) -> None:
-        self._source, self._run, self._job, self._work = source, run, job, work
-        self._configured = output
+    def __init__(self, source: Source, run: str, job: str, output: Path, state: Path) -> None:
+        self._source, self._run, self._job, self._configured = source, run, job, output
+        self._work = WorkFolder.of(state, run)
+        self._ledger = Ledger(state / "ledgers" / job, self._work.ledger, source)
 
     @property
     def _output(self) -> Path:
@@ -40,6 +43,9 @@ class FolderOutlet:
     def _staging(self) -> Path:
         return self._output / f".{self._run}.partial"
 
+    def commanded(self) -> Positions:
+        return self._ledger.commanded()
+
     def prepare(self, removal: Removal) -> None:
         write_whole(self._work.output_marker, os.fsencode(self._output))
         self._staging.mkdir(mode=0o750, parents=True)
@@ -47,7 +53,9 @@ class FolderOutlet:
         removed_ids = self._source.written_ids(removal.removed)
         if removal.kept_for is not None:
             self._write_groups(removed_ids, self._source.written_ids(removal.kept_for))
-        self._write_commands(removed_ids)
+        named = ~np.isin(removal.removed, removal.spared)
+        self._write_commands(removed_ids.filter(named))
+        self._ledger.prepare(removal.removed[named])
         sync_folder(self._staging)
         self._source.hold(removal)
 
@@ -66,6 +74,7 @@ class FolderOutlet:
     def commit(self, summary: Summary) -> Summary:
         """Safe to repeat. Returns the summary with the place of the outputs."""
         self._source.commit()
+        self._ledger.commit()
         final = self._output / self._run
         summary = summary.model_copy(update={"output": str(final)})
         if self._staging.exists():
@@ -74,12 +83,22 @@ class FolderOutlet:
         if not final.exists():
             note = "The output files were deleted before the commit; the removal itself stands."
             return summary.model_copy(update={"output": None, "notes": [*summary.notes, note]})
-        link = self._output / f".{self._run}.latest"
-        link.unlink(missing_ok=True)
-        link.symlink_to(self._run)
-        link.replace(self._output / "latest")
         sync(self._output)
+        try:
+            self._link_latest()
+        except OSError as error:  # a convenience must not hold up a commit
+            note = f"{self._output / 'latest'} could not be pointed at this run: {error.strerror}."
+            return summary.model_copy(update={"notes": [*summary.notes, note]})
         return summary
+
+    def _link_latest(self) -> None:
+        link = self._output / f".{self._run}.latest"
+        try:
+            with suppress(FileExistsError):
+                link.symlink_to(self._run)
+            link.replace(self._output / "latest")
+        finally:
+            link.unlink(missing_ok=True)
 
     def _write_groups(self, removed: pl.DataFrame, kept: pl.DataFrame) -> None:
         names = ["id"] if removed.width == 1 else removed.columns
@@ -104,7 +123,7 @@ class FolderOutlet:
         sync_folder(self._work.commands)
 
 
-def sample_groups(source: Source, removal: Removal) -> list[list[dict[str, str]]]:
+def sample_groups(source: Source, removal: Removal) -> Samples:
     """The first rows of the first few groups, the kept row first."""
     if removal.kept_for is None:
         return []

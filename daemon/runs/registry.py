@@ -1,16 +1,14 @@
 """The runs that a daemon has in hand, and whose turn it is."""
 
 import asyncio
-from contextlib import suppress
 
 from twinless.daemon.journal import Entry
-from twinless.daemon.runs import account
+from twinless.daemon.runs import account, samples
+from twinless.daemon.runs.briefs import deletes_from
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.runs.runner import Runner
 from twinless.daemon.services import Services
-from twinless.protocol.effects import Checkpoint
-from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.faults import to_abort
+from twinless.protocol.errors import InputError
 from twinless.protocol.states import ENGAGED, State
 
 
@@ -30,12 +28,12 @@ class Registry:
         return [runner for runner in self.active.values() if runner.report.leader == leader]
 
     def lead(self, entry: Entry) -> Runner:
-        runner = self.waiting[entry.report.run] = Runner(self._services, entry)
+        runner = self.waiting[entry.report.run] = self._runner(entry)
         self._take_turns()
         return runner
 
     def follow(self, entry: Entry) -> Runner:
-        runner = Runner(self._services, entry)
+        runner = self._runner(entry)
         self._activate(runner)
         return runner
 
@@ -44,34 +42,29 @@ class Registry:
         if self.waiting.pop(runner.report.run, None):
             self._activate(runner)
 
-    async def close(self, entry: Entry, error: TwinlessError) -> None:
-        """Record a run as failed without taking it up. Peers learn of it when they next speak."""
-        me = self._config.name
-        checkpoint = Checkpoint(state=State.FAILED, abort=to_abort(error, me))
-        account.note_checkpoint(entry, checkpoint, account.failure_of(error, me))
-        with suppress(TwinlessError):
-            await self._services.journal.save(entry)
-
     async def resume(self) -> None:
         """Take up what the last daemon on this state folder left unfinished."""
         unfinished = await self._services.journal.unfinished()
         orphans = [entry for entry in unfinished if not self._still_configured(entry)]
         for entry in orphans:
             report = entry.report
-            changed = f'the job "{report.job}" was removed or its parties changed'
+            changed = f'the job "{report.job}" was removed, or its parties or table changed'
             if entry.checkpoint.state in ENGAGED | {State.CONFIRMING}:
                 raise InputError(
                     f"{changed}, but its run {report.run} is being committed. "
                     "Put the job back as it was until that run has ended."
                 )
-            await self.close(entry, InputError(f"{changed} during the run. Run again."))
+            error = InputError(f"{changed} during the run. Run again.")
+            account.note_refusal(entry, error, self._config.name)
+            await self._services.journal.save(entry)
         resumed = [entry for entry in unfinished if entry not in orphans]
         wanted = {entry.report.run for entry in resumed}
         for folder in WorkFolder.all_in(self._config.state):
             if folder.path.name not in wanted:
                 await asyncio.to_thread(folder.wipe)
+        samples.sweep(self._config.state)
         for entry in resumed:
-            runner = Runner(self._services, entry)
+            runner = self._runner(entry)
             if entry.checkpoint.state is State.WAITING:
                 self.waiting[entry.report.run] = runner
             else:
@@ -79,9 +72,15 @@ class Registry:
                 runner.start()
         self._take_turns()
 
+    def _runner(self, entry: Entry) -> Runner:
+        return Runner(self._services, entry, self.active.values())
+
     def _still_configured(self, entry: Entry) -> bool:
         job = self._config.jobs.get(entry.report.job)
-        return job is not None and set(job.parties) == set(entry.parties)
+        return job is not None and (set(job.parties), deletes_from(job)) == (
+            set(entry.parties),
+            entry.deletes_from,
+        )
 
     def _take_turns(self) -> None:
         for run, runner in list(self.waiting.items()):

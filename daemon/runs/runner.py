@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from twinless.daemon.report import Progress, Report
 from twinless.daemon.runs import account
 from twinless.daemon.runs.briefs import brief_for
 from twinless.daemon.runs.crew import Crew, TableLost
+from twinless.daemon.runs.turns import Standing
 from twinless.daemon.services import Services
 from twinless.daemon.surprises import explain
 from twinless.protocol.effects import Call, Checkpoint, Effect, Halt, Record, Settle, Transmit
@@ -33,8 +34,11 @@ _BINDING = COMMITTED | OVER | {State.PREPARED}
 
 
 class Runner:
-    def __init__(self, services: Services, entry: Entry) -> None:
+    def __init__(self, services: Services, entry: Entry, others: Iterable["Runner"]) -> None:
+        """`others` is a live view of the daemon's active runs."""
         self._services, self.entry, self.report = services, entry, entry.report
+        self._others = others
+        self._cleared: tuple[State, int] | None = None
         self._me = services.config.name
         self._log = services.log.bind(run=self.report.run, job=self.report.job)
         self._crew = Crew(services, self.report.run, self.report.job)
@@ -45,11 +49,15 @@ class Runner:
         self._tasks = asyncio.TaskGroup()
         self._table_losses = 0
         self._table_lost = False
-        self._samples: list[list[dict[str, str]]] = []
 
     @property
     def state(self) -> State:
         return self._party.state
+
+    @property
+    def standing(self) -> Standing:
+        cleared = self._cleared == (self.state, self._party.epoch)
+        return Standing(self.report.run, self.state, cleared)
 
     def watch(self, watcher: Watcher) -> None:
         if watcher not in self._watchers:
@@ -80,7 +88,7 @@ class Runner:
             await self._crew.dismiss(self.report.summary.rows if self.report.summary else None)
         self._services.monitor.run_ended(self.report)
         self._log_end()
-        self._announce(self.report.model_copy(update={"samples": self._samples}))
+        self._announce(self.report)
 
     def _revive(self) -> Party:
         services = self._services
@@ -112,11 +120,26 @@ class Runner:
             case Record(checkpoint):
                 await self._record(checkpoint)
             case Call(ticket, work):
-                self._crew.start(work, partial(self._returned, self._party, ticket))
+                self._crew.start(work, self._turn, partial(self._returned, self._party, ticket))
             case Halt():
                 await self._crew.halt()
             case Settle(commit):
                 self._tasks.create_task(self._settle(commit))
+
+    async def _turn(self) -> None:
+        """Peers see a party that waits here as busy."""
+        while self._must_wait():  # noqa: ASYNC110 (rare, and other runs' moves are no events here)
+            await asyncio.sleep(0.05)
+        self._cleared = self.state, self._party.epoch
+
+    def _must_wait(self) -> bool:
+        standing = self.standing
+        return not (standing.cleared or self.report.dry_run) and any(
+            standing.waits_for(other.standing)
+            for other in self._others
+            if other is not self and other.report.job == self.report.job
+            if not other.report.dry_run
+        )
 
     def _returned(self, party: Party, ticket: int, result: Any) -> None:
         if isinstance(result, TableLost):
@@ -178,7 +201,8 @@ class Runner:
 
     async def _commit(self) -> None:
         summary = await self._crew.commit(account.summarise(self.entry, self._me))
-        self._samples = await self._crew.samples() if summary.groups else []
+        if self.entry.wants_samples and summary.groups:
+            await self._crew.leave_samples()
         self.report.summary = summary
 
     async def _insist(self, step: Callable[[], Awaitable[None]]) -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
 from twinless.daemon.config import Job
 from twinless.daemon.report import Summary
+from twinless.daemon.runs import samples
 from twinless.daemon.runs.disk import FolderShelf
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.protocol.holding import Holding
@@ -29,27 +31,31 @@ class Workspace(Resident):
     run: str
     job_name: str
     job: Job
-    folder: WorkFolder
+    state: Path
     #: The IDs that the request named, as JSON.
     named: bytes | None
+
+    @property
+    def _folder(self) -> WorkFolder:
+        return WorkFolder.of(self.state, self.run)
 
     @cached_property
     def _source(self) -> Source:
         from twinless.daemon.tables.opening import open_source
 
-        self.folder.source.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return open_source(self.job, self.run, self.folder.source)
+        self._folder.source.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return open_source(self.job, self.run, self._folder.source)
 
     @cached_property
     def _outlet(self) -> FolderOutlet:
         from twinless.daemon.runs.outlet import FolderOutlet
 
-        return FolderOutlet(self._source, self.run, self.job_name, self.job.output, self.folder)
+        return FolderOutlet(self._source, self.run, self.job_name, self.job.output, self.state)
 
     @cached_property
     def _holding(self) -> Holding:
         named = None if self.named is None else TypeAdapter(list[RowId]).validate_json(self.named)
-        return Holding(self.run, self._source, self._outlet, FolderShelf(self.folder.shelf), named)
+        return Holding(self.run, self._source, self._outlet, FolderShelf(self._folder.shelf), named)
 
     def consult(self, function: Callable[..., Any], *args: Any) -> Any:
         return function(self._holding, *args)
@@ -60,9 +66,9 @@ class Workspace(Resident):
     def roll_back(self) -> None:
         self._outlet.roll_back()
 
-    def samples(self) -> list[list[dict[str, str]]]:
-        """Empty at a follower, and after a restart."""
+    def leave_samples(self) -> None:
+        """There are none after a restart."""
         from twinless.daemon.runs.outlet import sample_groups
 
-        removal = self._holding.removal
-        return sample_groups(self._source, removal) if removal else []
+        if removal := self._holding.removal:
+            samples.leave(self.state, self.run, sample_groups(self._source, removal))

@@ -37,6 +37,7 @@ def call(key: bytes, run: str, token: str, order: bytes) -> bytes | str:
             return str(get_worker().address)
         function = getattr(_RESIDENTS[run, token], function)
     assert callable(function)
+    outcome: tuple[Any, Exception | None]
     try:
         with _ONE_AT_A_TIME:
             outcome = function(*args), None

@@ -1,5 +1,6 @@
 """Table processes. Each run has one to itself, and one waits with its libraries loaded."""
 
+from contextlib import suppress
 from typing import Self
 
 from twinless.daemon.workers.worker import Worker
@@ -38,4 +39,5 @@ class TableHosts:
             return
         await worker.close()
         if self._restock and self._spare is None:
-            self._spare = Worker(*_PRELOAD)
+            with suppress(OSError):  # the next run will try again, and say why it cannot
+                self._spare = Worker(*_PRELOAD)

@@ -14,6 +14,7 @@ from tests.support import oracle
 from tests.support.federation import eventually, federation, pairs
 from twinless.daemon.config import Limits
 from twinless.daemon.journal import Journal, history
+from twinless.daemon.runs import samples
 from twinless.protocol.errors import InputError, Reason, TwinlessError
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -67,13 +68,27 @@ async def test_outputs_and_summary(net):
     assert summary == json.loads(report.summary.as_file())
     assert (summary["groups"], summary["group_sizes"]) == (14, {"2": 2, "3": 12})
     assert summary["stages"]["tagging"]["bytes_received"] > 10**6
-    assert all(len({row["a"] for row in group}) == 1 for group in report.samples)
-    assert len(report.samples) == 3
-    assert net["bank"].report(report.run).samples == []
+    assert report.samples == samples.take(net["bank"].config.state, report.run) == []
     assert net["bank"].report(report.run).requested_by == "nightly"
     theirs = net["shop"].output(report)
     assert {path.name for path in theirs.iterdir()} == {"kept.csv", "removed.csv", "summary.json"}
     assert "groups" not in json.loads((theirs / "summary.json").read_text())
+
+
+async def test_samples_wait_on_the_leaders_machine_and_are_in_no_reply(net):
+    report = await net["bank"].run(net.add_job(SMALL), samples=True)
+    assert report.samples == []
+    groups = samples.take(net["bank"].config.state, report.run)
+    assert [row["id"] for row in groups[0]] == ["r0", "r14", "r28"]
+    assert list(net["bank"].config.state.glob("samples/*")) == []
+
+
+async def test_a_folder_named_latest_does_not_hold_up_the_commit(net):
+    job = net.add_job(SMALL)
+    (net["bank"].config.jobs[job].output / "latest" / "copied").mkdir(parents=True)
+    report = await net["bank"].run(job)
+    assert "could not be pointed at this run" in report.summary.notes[0]
+    assert set(net["bank"].commanded(report)) == expected(SMALL)
 
 
 async def test_dry_run_changes_nothing(net):
@@ -113,6 +128,41 @@ async def test_both_parties_lead_the_same_job_at_once(net):
     for report in reports:
         tables = {report.leader: SMALL[report.leader]} | SMALL
         assert net["bank"].removed(report) == net["shop"].removed(report) == expected(tables)
+    assert_commands_leave_one_of_each_group(net, reports)
+
+
+def assert_commands_leave_one_of_each_group(net, reports):
+    for member in net:
+        named = {row_id for report in reports for row_id in member.commanded(report)}
+        left = [int(row_id[1:]) % 14 for row_id in SMALL["bank"] if row_id not in named]
+        assert sorted(left) == list(range(14))
+
+
+async def test_commands_of_runs_that_keep_different_rows_never_empty_a_group(net):
+    job = net.add_job(SMALL)
+    reports = [await net["bank"].run(job, ids=[f"r{row}" for row in range(20)])]
+    reports += [await net[leader].run(job) for leader in ("shop", "bank", "shop")]
+    assert_commands_leave_one_of_each_group(net, reports)
+    assert "leave out" in reports[2].summary.notes[0]
+
+    # Once the source has caught up, the job has no memory of those rows.
+    for member in net:
+        member.config.jobs[job].path.write_text("id,c\nnew,x\n")
+    await net["bank"].run(job)
+    assert all((m.config.state / "ledgers" / job).stat().st_size == 1 for m in net)
+
+
+async def test_the_same_run_again_gives_the_same_commands(net):
+    job = net.add_job(SMALL)
+    for _ in range(2):
+        assert set(net["shop"].commanded(await net["bank"].run(job))) == expected(SMALL)
+
+
+async def test_a_peer_learns_nothing_of_a_job_that_it_is_not_in(net):
+    job = net.add_job(SMALL, {"shop": {"parties": ["shop", "insurer"]}})
+    reply = await net["bank"].ask(action="check")
+    (finding,) = (finding for finding in reply.findings if finding.job == job)
+    assert (finding.verdict, "insurer" in finding.text) == ("unknown_job", False)
 
 
 async def test_a_request_id_runs_once(net):

@@ -33,7 +33,7 @@ def leaks(broker_url, folder, program):
         network.start()
         bank = network["bank"]
         (bank.folder / "ids.txt").write_text("\n".join(tables["bank"]))
-        assert bank.run("good", "--ids", "ids.txt")["removed"] == 26
+        assert "cellzq" in bank.command("run", "good", "--ids", "ids.txt").stdout  # the samples
         for daemon in network:
             daemon.command("run", "bad", status=1 if daemon is bank else 2)
             assert daemon.removal_commands()
@@ -49,4 +49,5 @@ def test_nothing_leaks(broker_url, tmp_path):
 
 
 def test_the_check_fails_with_sealing_switched_off(broker_url, tmp_path):
-    assert leaks(broker_url, tmp_path, patched(SEALING_OFF)) == {"cell", "column", "rowid"}
+    # Even then no cell shows: none is ever put in a message.
+    assert leaks(broker_url, tmp_path, patched(SEALING_OFF)) == {"column", "rowid"}

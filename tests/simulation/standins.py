@@ -42,6 +42,9 @@ class Source:
     def preference(self):
         return np.arange(len(self.as_read))
 
+    def commanded(self):
+        return np.zeros(0, np.int64)
+
     def prepare(self, removal):
         assert self.prepared is None, "prepared twice"
         self.prepared = "in part"

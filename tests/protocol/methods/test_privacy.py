@@ -164,11 +164,27 @@ def short_mask(patch):
 @variants(short_mask)
 def test_what_the_leader_decrypts_is_uniform(sound):
     exchange = Exchange()
-    asker = exchange.leader.asker
+    assert decrypts_uniformly(exchange.leader.asker, exchange.reply) == sound
+
+
+def decrypts_uniformly(asker, answer):
     modulus = asker.plan.lanes.modulus
-    fractions = np.sort([float(u / modulus) for u in asker.open("b", exchange.reply.lanes, SLOTS)])
-    distance = np.abs(fractions - (np.arange(SLOTS) + 0.5) / SLOTS).max() + 0.5 / SLOTS
-    assert (distance < 0.03) == sound
+    fractions = np.sort([float(u / modulus) for u in asker.open("b", answer.lanes, SLOTS)])
+    return np.abs(fractions - (np.arange(SLOTS) + 0.5) / SLOTS).max() + 0.5 / SLOTS < 0.03
+
+
+def no_mask_between_followers(patch):
+    bound = ole.Plan.mask_bound.fget
+    weak = property(lambda plan: mpz(2) if plan.bound == ORDER else bound(plan))
+    patch.setattr(ole.Plan, "mask_bound", weak)
+
+
+@variants(no_mask_between_followers)
+def test_what_a_follower_decrypts_is_uniform(sound):
+    run = Run(Oblivious, [("x", "y", "z"), ("x", "z", "z"), ("x", "y", "z")])
+    assert groups(run.epoch()) == [0, 1, 0]
+    (answer,) = run.sent(oblivious.Answer, "b", "c")
+    assert decrypts_uniformly(run.methods["c"]._keyring.asker, answer) == sound
 
 
 def seeded_generator(patch):
