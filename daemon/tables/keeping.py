@@ -48,9 +48,15 @@ class Ranking:
 
     def order(self, chunks: Iterable[pl.Series], greatest: bool) -> Positions:
         """All rows, best first: ties in source order, empty cells last."""
-        keys = pl.concat([self._keys(chunk) for chunk in chunks]).to_frame("key")
-        order = pl.arg_sort_by("key", descending=greatest, nulls_last=True, maintain_order=True)
-        return keys.select(order).to_series().to_numpy().astype(np.int64)
+        keys = pl.concat([self._keys(chunk) for chunk in chunks])
+        # Ordinal ranks are the one sort whose ties Polars promises to leave in order.
+        ranks = keys.rank("ordinal", descending=greatest)
+        del keys
+        order = np.empty(len(ranks), np.int64)
+        filled = len(ranks) - ranks.null_count()
+        order[ranks.drop_nulls().to_numpy() - 1] = ranks.is_not_null().arg_true().to_numpy()
+        order[filled:] = ranks.is_null().arg_true().to_numpy()
+        return order
 
     @property
     def _numeric(self) -> bool:
@@ -87,9 +93,10 @@ class Ranking:
             dtype = pl.Decimal(_DECIMAL_DIGITS, self._fraction) if exact else pl.Float64()
             return text.cast(dtype, strict=False)
         if kind_of(self._cleaning or "text") == "date":
-            # A fraction of a second must come after the whole second.
-            text = text.str.strip_suffix("Z")
-        elif self._guessed:
+            moments = (text + " 00:00:00").zip_with(text.str.len_bytes() == 10, text)
+            moments = moments.str.strip_suffix("Z")
+            return moments.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+        if self._guessed:
             text = clean(text, "case")
         return text.set(text == "", None)
 

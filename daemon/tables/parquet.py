@@ -16,6 +16,9 @@ from twinless.daemon.tables.store import chunk_rows
 from twinless.protocol.errors import InputError
 from twinless.protocol.table import Positions
 
+#: A chunk's share of the file, which bounds it where cells are long.
+_CHUNK_BYTES = 2**23
+
 
 class ParquetSource(FileSource):
     def parse(self, file: BinaryIO) -> Iterator[pl.DataFrame]:
@@ -29,7 +32,9 @@ class ParquetSource(FileSource):
                 self._metadata.pop("ARROW:schema", None)
             yield pl.DataFrame(schema=self._schema)
             rows = table.select(pl.len()).collect().item()
-            size = chunk_rows(len(self._schema))
+            fitting = _CHUNK_BYTES * rows // self.spec.path.stat().st_size
+            self._chunk_rows = size = max(1, min(chunk_rows(len(self._schema)), fitting))
+            # Each slice decodes a row group from its start, so there should be few of them.
             for start in range(0, rows, 4 * size):
                 yield from table.slice(start, 4 * size).collect().iter_slices(size)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
@@ -54,7 +59,7 @@ class ParquetSource(FileSource):
             register_io_source(chunks, schema=self._schema).sink_parquet(
                 file,
                 compression="snappy",
-                row_group_size=chunk_rows(len(self._schema)),
+                row_group_size=self._chunk_rows,
                 metadata=self._metadata,
             )
 

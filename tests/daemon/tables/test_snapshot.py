@@ -213,3 +213,19 @@ def test_the_credit_tables_read_alike_from_every_format(tmp_path):
         for one, row in zip(sheet.ids, sheet.cells, strict=True):
             joint[one] = joint.get(one, ()) + row
     assert len(joint) - len(set(joint.values())) == 35
+
+
+@pytest.mark.parametrize("form", ["{}", "2020-01-0{}", "name {}"])
+@pytest.mark.parametrize("rule", ["greatest", "least"])
+def test_many_ties_stay_in_source_order(tmp_path, form, rule):
+    values = np.random.default_rng(1).integers(0, 5, 3000).tolist()
+    lines = [f"{n},{form.format(value) if value else ''}\n" for n, value in enumerate(values)]
+    table = Read(saved(tmp_path, "id,k\n" + "".join(lines)), keep={rule: "k"})
+    sign = -1 if rule == "greatest" else 1
+    expected = sorted(range(3000), key=lambda n: (not values[n], sign * values[n]))
+    assert table.source.preference().tolist() == expected
+
+
+def test_a_keep_column_without_values_leaves_the_source_order(tmp_path):
+    table = Read(saved(tmp_path, "id,k\n1,\n2,\n"), keep={"least": "k"})
+    assert table.source.preference().tolist() == [0, 1]
