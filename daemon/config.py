@@ -39,7 +39,7 @@ class Tls(Settings):
 class Limits(Settings):
     #: The most rows that a peer may declare.
     peer_rows: int = Field(default=100_000_000, gt=0)
-    #: The most runs that this party leads at once, and that it follows for any one peer.
+    #: The most runs that this party leads at once; it follows twice as many for a peer.
     runs: int = Field(default=8, gt=0)
     #: The most requests that may wait for their turn.
     waiting: int = Field(default=1000, gt=0)
