@@ -133,3 +133,12 @@ def test_faults(workbook, rows, message):
 def test_broken_files(workbook, tmp_path):
     for content in (b"id,a\n1,x\n", workbook(["id", "a"]).read_bytes()[:-99]):
         assert "not a complete xlsx" in refusal(saved(tmp_path, content, "broken.xlsx"))
+
+
+def test_a_float_keeps_its_seventeenth_digit(workbook, tmp_path):
+    path = tmp_path / "long.xlsx"
+    with ZipFile(workbook(["id", "a"], [1, 0.375])) as short, ZipFile(path, "w") as long:
+        for part in short.namelist():
+            long.writestr(part, short.read(part).replace(b">0.375<", b">0.30000000000000004<"))
+    kept, _ = Read(path).write()
+    assert Read(kept, tmp_path / "again").cells == [("0.30000000000000004",)]
