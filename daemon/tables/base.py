@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from twinless.protocol.table import Positions, Removal, Snapshot
+from twinless.protocol.table import Positions, Removal, Table
 
 if TYPE_CHECKING:
     import polars as pl
 
-#: An ID as users give and get it: one text, or one for each ID column.
-RowId = str | list[str]
 
-
-class Source(Protocol):
+class Source(Table, Protocol):
     """A table for one run. It lives in a process of its own, so every method may block.
 
     It is made from its `TableSpec`, the run's ID and a private work folder that lasts as long as
     the run. After a crash a new object is made on the same folder; that one may be asked to
     `hold_again`, `commit` or `roll_back` without `read`.
     """
-
-    # As in `twinless.protocol.table.Table`:
-    def read(self) -> Snapshot: ...
-    def ids(self) -> Iterator[pl.Series]: ...
-    def cells(self) -> Iterator[pl.DataFrame]: ...
-    def preference(self) -> Positions: ...
-
-    def canonical_ids(self, ids: Sequence[RowId]) -> pl.Series:
-        """The IDs that a request names, in the form that `ids` gives."""
 
     def written_ids(self, rows: Positions) -> pl.DataFrame:
         """The ID columns of `rows`, in that order, as text and as the source spells them."""

@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from twinless.daemon.tables.base import RowId
 from twinless.daemon.tables.cleaning import clean
 from twinless.daemon.tables.columns import Layout
 from twinless.daemon.tables.spec import ID_JOINER
 from twinless.daemon.tables.values import BadCell, refuse
 from twinless.protocol.errors import InputError
-from twinless.protocol.table import Positions
+from twinless.protocol.table import Positions, RowId
 
 _MANTISSA_BITS: dict[type, int] = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
 

@@ -88,8 +88,13 @@ def as_text(column: pl.Series) -> pl.Series:
     if isinstance(dtype, pl.Duration):
         return _duration_text(column, {"ms": 3, "us": 6, "ns": 9}[dtype.time_unit])
     if dtype == pl.Binary:
-        return column.bin.encode("hex")
+        return column.to_frame().select(binary_text(pl.first().bin.encode("hex"))).to_series()
     return column.cast(pl.String)
+
+
+def binary_text(digits: pl.Expr) -> pl.Expr:
+    """From hexadecimal. Parquet and MySQL hold a UUID as 16 bytes, so those are spelt like one."""
+    return digits.str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "${1}-${2}-${3}-${4}-${5}")
 
 
 def without_exponent(number: str) -> str:

@@ -11,7 +11,7 @@ from twinless.daemon.tables.sql.database import Column, Database, Expression, Qu
 from twinless.daemon.tables.sql.mysql import MySQL
 from twinless.daemon.tables.sql.postgresql import PostgreSQL
 from twinless.daemon.tables.sql.sqlite import SQLite
-from twinless.daemon.tables.values import as_text
+from twinless.daemon.tables.values import as_text, binary_text
 
 CHUNK_BYTES = 2**23
 FETCH_ROWS = 1024
@@ -78,7 +78,7 @@ READINGS: dict[type[Database], dict[str, Reading]] = {
             "float4": Reading(respell=_single),
             "float8": Reading(respell=_double),
             "bool": _truth("f", "t"),
-            "bytea": Reading(respell=lambda text: text.str.strip_prefix("\\x")),
+            "bytea": Reading(respell=lambda text: binary_text(text.str.strip_prefix("\\x"))),
             "date": Reading(clean_as="date"),
             "timestamp": Reading(respell=_local, clean_as="date"),
             "timestamptz": Reading(respell=_utc, clean_as="date"),
@@ -93,7 +93,7 @@ READINGS: dict[type[Database], dict[str, Reading]] = {
             "double": Reading(respell=_double),
             "binary varbinary tinyblob blob mediumblob longblob vector geometry point linestring "
             "polygon multipoint multilinestring multipolygon geometrycollection geomcollection": (
-                Reading(lambda cell: sa.func.lower(sa.func.hex(cell)))
+                Reading(lambda cell: sa.func.lower(sa.func.hex(cell)), binary_text)
             ),
             "date": Reading(clean_as="date"),
             "time": Reading(respell=_time),

@@ -55,7 +55,7 @@ def test_a_pandas_index_is_kept_but_not_compared(path):
 @pytest.mark.parametrize(
     ("values", "text"),
     [
-        (pa.array([b"\xab" * 16], pa.uuid()), "ab" * 16),
+        (pa.array([b"\xab" * 16], pa.uuid()), "abababab-abab-abab-abab-abababababab"),
         (pa.array([dt.time(1)], pa.time32("ms")), "01:00:00"),
         (pa.array([1], pa.timestamp("s", "+08:00")), "1970-01-01 00:00:01Z"),
         (pa.array([1], pa.duration("s")), "00:00:01"),
