@@ -9,7 +9,7 @@ import structlog
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import control_address
 from twinless.daemon.broker.faults import BrokerError, Full
-from twinless.daemon.broker.lanes import Lanes, Outbox, run_lanes
+from twinless.daemon.broker.lanes import Backlog, Lanes, run_lanes
 from twinless.daemon.broker.session import ANSWER_PATIENCE, Delivery, Session
 from twinless.daemon.broker.wire import OVERSIZED
 from twinless.daemon.config import Config
@@ -36,7 +36,7 @@ log = structlog.get_logger()
 class _ReplyAddress:
     """A `Responder`. Those of a repeated request are equal, so a set keeps one of them."""
 
-    outbox: Outbox
+    backlog: Backlog
     envelope: Envelope
     reply_to: str
     correlation_id: str | None
@@ -48,7 +48,7 @@ class _ReplyAddress:
             if self.envelope.key or not (self.reply_to and reply.final):
                 return
             exchange = ""
-        self.outbox.put(
+        self.backlog.put(
             exchange,
             self.reply_to,
             self.envelope.wrap("reply", reply.model_dump_json().encode()),
@@ -66,7 +66,7 @@ class BrokerDesk:
         self._requests = topology.requests(config.name)
         self._removals = topology.removals(config.name)
         self._replies = topology.replies(config.name)
-        self._outbox = Outbox(32 * topology.MIB)
+        self._backlog = Backlog(32 * topology.MIB)
         self._emitter: Session | None = None
         self._tried = asyncio.Event()
         self._full = False
@@ -97,7 +97,7 @@ class BrokerDesk:
 
     async def serve(self, handle: RequestHandler) -> None:
         lanes = [self._take_requests(handle), self._send_replies(), self._hold_emitter()]
-        await run_lanes(lanes, [self._outbox])
+        await run_lanes(lanes, [self._backlog])
 
     async def _take_requests(self, handle: RequestHandler) -> None:
         async def prepare(session: Session) -> None:
@@ -123,7 +123,7 @@ class BrokerDesk:
     async def _take(self, delivery: Delivery, handle: RequestHandler) -> bool:
         """Whether the delivery is dealt with."""
         respond = _ReplyAddress(
-            self._outbox, self._envelope, delivery.reply_to or "", delivery.correlation_id
+            self._backlog, self._envelope, delivery.reply_to or "", delivery.correlation_id
         )
         request = await self._decode(delivery)
         if isinstance(request, Refusal):
@@ -148,7 +148,7 @@ class BrokerDesk:
             await session.knock(self._replies, outwait_alarm=True)
 
         # Replies outwait an outage: a client other than ours does not ask twice.
-        await self._lanes.keep(self._replies, prepare, self._outbox.drain)
+        await self._lanes.keep(self._replies, prepare, self._backlog.drain)
 
     async def _hold_emitter(self) -> None:
         async def prepare(session: Session) -> None:

@@ -76,7 +76,7 @@ class Lanes:
             await asyncio.sleep(next(waits))
 
 
-class Outbox:
+class Backlog:
     """Transient messages on their way out: in order, unconfirmed, and bounded in bytes."""
 
     def __init__(self, max_bytes: int) -> None:
@@ -125,8 +125,8 @@ def _weight(body: bytes) -> int:
     return len(body) + 256  # keeping a message costs memory too
 
 
-async def run_lanes(lanes: Iterable[Awaitable[None]], outboxes: Iterable[Outbox]) -> None:
-    """Run until cancelled; then give what waits in the outboxes a moment to leave."""
+async def run_lanes(lanes: Iterable[Awaitable[None]], backlogs: Iterable[Backlog]) -> None:
+    """Run until cancelled; then give what waits in the backlogs a moment to leave."""
     tasks: list[asyncio.Future[None]] = [asyncio.ensure_future(lane) for lane in lanes]
     tasks.append(asyncio.get_running_loop().create_future())  # a party may have no peers yet
     try:
@@ -136,8 +136,8 @@ async def run_lanes(lanes: Iterable[Awaitable[None]], outboxes: Iterable[Outbox]
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(CLOSE_PATIENCE):
-                    for outbox in outboxes:
-                        await outbox.emptied()
+                    for backlog in backlogs:
+                        await backlog.emptied()
         finally:
             for task in tasks:
                 task.cancel()

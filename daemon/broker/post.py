@@ -4,7 +4,7 @@ import structlog
 
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import shared_address
-from twinless.daemon.broker.lanes import Lanes, Outbox, run_lanes
+from twinless.daemon.broker.lanes import Backlog, Lanes, run_lanes
 from twinless.daemon.broker.session import Session
 from twinless.daemon.broker.topology import MIB
 from twinless.daemon.broker.wire import OVERSIZED
@@ -13,7 +13,7 @@ from twinless.daemon.ports import FrameHandler
 
 MAX_FRAME_BYTES = 13 * MIB
 #: For each peer. It holds references to frames that the sender keeps anyway, to send them again.
-OUTBOX_BYTES = 256 * MIB
+BACKLOG_BYTES = 256 * MIB
 #: Frames are handed on as they arrive, so this costs no memory; it keeps a long link full.
 _PREFETCH = 256
 
@@ -26,30 +26,30 @@ class BrokerPost:
     def __init__(self, config: Config) -> None:
         self._me = config.name
         self._lanes = Lanes(shared_address(config))
-        self._outboxes = {peer: Outbox(OUTBOX_BYTES) for peer in config.peers}
+        self._backlogs = {peer: Backlog(BACKLOG_BYTES) for peer in config.peers}
 
     @property
     def trouble(self) -> str | None:
         return self._lanes.trouble
 
     def send(self, peer: str, frame: bytes) -> None:
-        if outbox := self._outboxes.get(peer):
+        if backlog := self._backlogs.get(peer):
             exchange = topology.frames(self._me, peer).exchange
-            outbox.put(exchange, exchange, frame)
+            backlog.put(exchange, exchange, frame)
 
     async def serve(self, handle: FrameHandler) -> None:
-        lanes = [self._send_to(peer) for peer in self._outboxes]
-        lanes += [self._receive_from(peer, handle) for peer in self._outboxes]
-        await run_lanes(lanes, self._outboxes.values())
+        lanes = [self._send_to(peer) for peer in self._backlogs]
+        lanes += [self._receive_from(peer, handle) for peer in self._backlogs]
+        await run_lanes(lanes, self._backlogs.values())
 
     async def _send_to(self, peer: str) -> None:
-        route, outbox = topology.frames(self._me, peer), self._outboxes[peer]
+        route, backlog = topology.frames(self._me, peer), self._backlogs[peer]
 
         async def prepare(session: Session) -> None:
             await session.declare(route)
             await session.knock(route.exchange, outwait_alarm=True)
 
-        await self._lanes.keep(route.exchange, prepare, outbox.drain, on_fault=outbox.shut)
+        await self._lanes.keep(route.exchange, prepare, backlog.drain, on_fault=backlog.shut)
 
     async def _receive_from(self, peer: str, handle: FrameHandler) -> None:
         route = topology.frames(peer, self._me)

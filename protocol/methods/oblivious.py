@@ -18,7 +18,7 @@ from twinless.protocol.methods.base import MAX_TERMS, Method, Setting
 from twinless.protocol.methods.folds import SumFold
 from twinless.protocol.methods.lanes import SLOTS
 from twinless.protocol.methods.ole import STATISTICAL_BITS, Answerer, PerLane, Plan, new_asker
-from twinless.protocol.methods.shares import Keyring
+from twinless.protocol.methods.shares import EpochKeys
 from twinless.protocol.script import Script, compute, receive, send, together
 
 M = TypeVar("M", bound=Message)
@@ -55,7 +55,7 @@ def _exchange(
 class Oblivious(Method):
     batch_rows = SLOTS
 
-    _keyring: Keyring
+    _keys: EpochKeys
 
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
@@ -76,12 +76,12 @@ class Oblivious(Method):
         answerers = [
             Answerer(peer, self._plan_of(peer), keys.lanes) for peer, keys in theirs.items()
         ]
-        self._keyring = Keyring(self.fold().width, self._key_share(), asker, tuple(answerers))
+        self._keys = EpochKeys(self.fold().width, self._key_share(), asker, tuple(answerers))
 
     def tag(self, batch: int, fingerprints: bytes) -> Script[bytes | None]:
         outgoing = {}
         if self._asked:
-            query = yield from compute(self._keyring.ask, fingerprints)
+            query = yield from compute(self._keys.ask, fingerprints)
             outgoing = dict.fromkeys(self._asked, Query(lanes=query))
         if self._cast.leads:
             return (yield from self._lead(batch, fingerprints, outgoing))
@@ -92,8 +92,8 @@ class Oblivious(Method):
         replies = yield from _exchange(ours, Reply, self._asked, batch)
         return (
             yield from compute(
-                self._keyring.tags,
-                len(fingerprints) // self._keyring.fingerprint_bytes,
+                self._keys.tags,
+                len(fingerprints) // self._keys.fingerprint_bytes,
                 {peer: reply.lanes for peer, reply in replies.items()},
                 {peer: reply.points for peer, reply in replies.items()},
                 {peer: reply.shares for peer, reply in replies.items()},
@@ -103,7 +103,7 @@ class Oblivious(Method):
     def _follow(self, batch: int, fingerprints: bytes, ours: Mapping[str, Query]) -> Script[None]:
         queries = yield from _exchange(ours, Query, self._answered, batch)
         answers, points, shares = yield from compute(
-            self._keyring.answer,
+            self._keys.answer,
             fingerprints,
             {peer: query.lanes for peer, query in queries.items()},
         )
@@ -111,7 +111,7 @@ class Oblivious(Method):
             outgoing = {peer: Answer(lanes=answers[peer]) for peer in self._asked}
             theirs = yield from _exchange(outgoing, Answer, self._asked, batch)
             shares = yield from compute(
-                self._keyring.complete, shares, {peer: it.lanes for peer, it in theirs.items()}
+                self._keys.complete, shares, {peer: it.lanes for peer, it in theirs.items()}
             )
         leader = self._cast.leader
         yield from send(leader, Reply(lanes=answers[leader], points=points, shares=shares), batch)

@@ -27,7 +27,7 @@ from twinless.protocol.script import Resident
 
 
 @dataclass(frozen=True, repr=False)
-class Keyring(Resident):
+class EpochKeys(Resident):
     """One party's keys for one epoch."""
 
     fingerprint_bytes: int

@@ -16,7 +16,7 @@ from tests.support.lanes import (
     until,
 )
 from twinless.daemon.broker import session
-from twinless.daemon.broker.lanes import Outbox
+from twinless.daemon.broker.lanes import Backlog
 from twinless.daemon.control.client import Client
 from twinless.daemon.control.messages import Request
 from twinless.protocol.errors import TwinlessError
@@ -69,7 +69,7 @@ async def test_an_alarm_is_reported_outwaited_and_keeps_nobody_from_stopping(rab
         with ExitStack() as alarm:
             async with post(config("lab", broker_url, "bank")) as leaving:
                 leaving.send("bank", b"before")
-                await leaving._outboxes["bank"].emptied()
+                await leaving._backlogs["bank"].emptied()
                 alarm.enter_context(rabbit.alarm())
                 for _ in range(3):  # more than the sockets hold
                     leaving.send("bank", bytes(12 * 2**20))
@@ -103,8 +103,8 @@ async def test_a_server_that_is_no_broker_is_an_error(monkeypatch, greeting):
                 pass
 
 
-def test_an_outbox_holds_no_more_than_its_bound():
-    outbox = Outbox(10_000)
+def test_an_backlog_holds_no_more_than_its_bound():
+    backlog = Backlog(10_000)
     for _ in range(100):
-        outbox.put("exchange", "key", bytes(3000))
-    assert len(outbox._waiting) == 3
+        backlog.put("exchange", "key", bytes(3000))
+    assert len(backlog._waiting) == 3

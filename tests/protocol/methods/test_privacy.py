@@ -35,7 +35,7 @@ class Exchange:
         self.run = Run(Oblivious, [("x", "y"), ("x", "z"), ("x", "y")])
         # No weakened variant shows in the result.
         assert groups(self.run.epoch()) == [0, 1, 0]
-        self.leader, self.follower = (self.run.methods[party]._keyring for party in "ab")
+        self.leader, self.follower = (self.run.methods[party]._keys for party in "ab")
         (self.query,) = self.run.sent(Query, "a", "b")
         (self.reply,) = self.run.sent(Reply, "b", "a")
 
@@ -184,7 +184,7 @@ def test_what_a_follower_decrypts_is_uniform(sound):
     run = Run(Oblivious, [("x", "y", "z"), ("x", "z", "z"), ("x", "y", "z")])
     assert groups(run.epoch()) == [0, 1, 0]
     (answer,) = run.sent(oblivious.Answer, "b", "c")
-    assert decrypts_uniformly(run.methods["c"]._keyring.asker, answer) == sound
+    assert decrypts_uniformly(run.methods["c"]._keys.asker, answer) == sound
 
 
 def seeded_generator(patch):
