@@ -29,13 +29,15 @@ END = "end of the command, with status "
 class Terminal:
     def __init__(self, folder, environment):
         folder.mkdir()
+        environment = environment | {"TMPDIR": str(folder)}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self._shell = subprocess.Popen(
             ["bash"], cwd=folder, env=environment, text=True, start_new_session=True, **pipes
         )
 
     def type(self, command):
-        print(f"{command}\necho {END}$?", file=self._shell.stdin, flush=True)
+        # The shell reads its commands from standard input, so no command may.
+        print(f"{{ {command}\n}} < /dev/null; echo {END}$?", file=self._shell.stdin, flush=True)
         output = ""
         while not (line := self._shell.stdout.readline()).startswith(END):
             assert line, output
@@ -77,7 +79,8 @@ def settle(command, folder, rabbit):
         log = folder / "serve.log"
         until(lambda: log.exists() and "serving" in log.read_text())
     elif "import_definitions" in command:
-        bindings = json.loads((folder / "definitions.json").read_text())["bindings"]
+        (definitions,) = folder.glob("tmp.*")
+        bindings = json.loads(definitions.read_text())["bindings"]
         wanted = {("federation", binding["source"]) for binding in bindings}
         # The import goes on in the background, and the bindings come last.
         until(lambda: wanted <= {(b["vhost"], b["source"]) for b in rabbit.api("GET", "bindings")})
