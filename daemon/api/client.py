@@ -6,13 +6,13 @@ from contextlib import aclosing, closing
 from os import PathLike
 from pathlib import Path
 
-from twinless.daemon import asking
 from twinless.daemon.api.portal import Portal, block
-from twinless.daemon.asking import Id, OnReport
+from twinless.daemon.control import asking
+from twinless.daemon.control.asking import Id, OnReport
 from twinless.daemon.control.client import Client as Connection
 from twinless.daemon.control.messages import RemovalCommand, Request
-from twinless.daemon.loading import load_config, load_key
 from twinless.daemon.report import Report, Summary
+from twinless.daemon.settings.loading import load_config, load_key
 
 
 class AsyncClient:

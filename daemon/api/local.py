@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from twinless.daemon.api.portal import block
-from twinless.daemon.asking import Id, OnReport, id_texts, summary_of
-from twinless.daemon.config import Job
+from twinless.daemon.control.asking import Id, OnReport, id_texts, summary_of
 from twinless.daemon.report import Summary
-from twinless.daemon.validation import validate
+from twinless.daemon.settings.config import Job
+from twinless.daemon.settings.validation import validate
 from twinless.protocol.errors import InputError, TwinlessError
 
 Data = TypeVar("Data", covariant=True)
@@ -87,7 +87,7 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
     The keys name the parties, and the first leads. No table is changed.
     """
     from twinless.daemon.api.holders import hold
-    from twinless.daemon.local import run_local
+    from twinless.daemon.trial.local import run_local
 
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"local() takes no {min(unknown)!r}; a table's own settings go in a Table")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from yarl import URL
 
-from twinless.daemon.config import Config, Tls
+from twinless.daemon.settings.config import Config, Tls
 from twinless.protocol.errors import InputError
 
 _PORTS = {"amqp": 5672, "amqps": 5671}

@@ -12,7 +12,6 @@ from twinless.daemon.broker.faults import BrokerError, Full
 from twinless.daemon.broker.lanes import Backlog, Lanes, run_lanes
 from twinless.daemon.broker.session import ANSWER_PATIENCE, Delivery, Session
 from twinless.daemon.broker.wire import OVERSIZED
-from twinless.daemon.config import Config
 from twinless.daemon.control.envelope import (
     MAX_ENVELOPE_BYTES,
     TOO_LARGE,
@@ -22,6 +21,7 @@ from twinless.daemon.control.envelope import (
 )
 from twinless.daemon.control.messages import Reply, Request
 from twinless.daemon.ports import RequestHandler
+from twinless.daemon.settings.config import Config
 from twinless.protocol.identity import SecretKey
 
 #: More than one, so that a request which keeps failing does not hold up the others.

@@ -8,8 +8,8 @@ from twinless.daemon.broker.lanes import Backlog, Lanes, run_lanes
 from twinless.daemon.broker.session import Session
 from twinless.daemon.broker.topology import MIB
 from twinless.daemon.broker.wire import OVERSIZED
-from twinless.daemon.config import Config
 from twinless.daemon.ports import FrameHandler
+from twinless.daemon.settings.config import Config
 
 MAX_FRAME_BYTES = 13 * MIB
 #: For each peer. It holds references to frames that the sender keeps anyway, to send them again.

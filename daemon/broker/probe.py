@@ -12,7 +12,7 @@ from twinless.daemon.broker.address import Address, control_address, shared_addr
 from twinless.daemon.broker.faults import BrokerError, Invalid, Refused
 from twinless.daemon.broker.session import Session
 from twinless.daemon.broker.topology import Route
-from twinless.daemon.config import Config
+from twinless.daemon.settings.config import Config
 from twinless.protocol.errors import InputError
 
 Trial = Callable[[Session], Awaitable[None]]

@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from twinless.daemon.settings.validation import validate
 from twinless.daemon.tables.spec import TableSpec, fold_name
-from twinless.daemon.validation import validate
 from twinless.protocol.errors import InputError
 
 CLEANINGS = ("text", "none", "case", "digits", "number", "date")

@@ -24,7 +24,7 @@ def status(
     """Show runs past and present, or one in full."""
     from twinless.daemon import journal
     from twinless.daemon.cli.records import show_record, show_records
-    from twinless.daemon.loading import load_config
+    from twinless.daemon.settings.loading import load_config
 
     state = load_config(config, needs=[]).state
     if run is None:
@@ -68,7 +68,7 @@ def undo(run: RunId, config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False)
 
 def _undo(config: Path, run: str) -> tuple[str, int]:
     from twinless.daemon import journal
-    from twinless.daemon.loading import find_job, load_config
+    from twinless.daemon.settings.loading import find_job, load_config
 
     state = load_config(config, needs=[]).state
     report = journal.look_up(state, run)

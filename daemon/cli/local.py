@@ -87,8 +87,8 @@ def local(
     from twinless.daemon.cli.id_list import read_ids
     from twinless.daemon.cli.progress import show_progress
     from twinless.daemon.cli.summary import show_outcome
-    from twinless.daemon.local import run_local
-    from twinless.daemon.stems import name_parties
+    from twinless.daemon.trial.local import run_local
+    from twinless.daemon.trial.stems import name_parties
 
     if out is None and not dry_run:
         raise InputError("Missing option '--out'. Name a folder for the results, or add --dry-run.")

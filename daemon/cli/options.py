@@ -23,7 +23,7 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's ID, or the st
 
 
 def start_logs(default: str, json: bool | None = None) -> None:
-    from twinless.daemon.logs import configure_logs
+    from twinless.daemon.insight.logs import configure_logs
 
     level = os.environ.get("TWINLESS_LOG", "").lower() or default
     if level not in LOG_LEVELS:

@@ -17,7 +17,7 @@ def check(config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
     import signal
     from dataclasses import asdict
 
-    from twinless.daemon.check import examine
+    from twinless.daemon.insight.check import examine
 
     start_logs("critical")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no copy of a table stays
@@ -46,8 +46,8 @@ def serve(config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
     """
     import asyncio
 
-    from twinless.daemon import serve as daemon
-    from twinless.daemon.loading import load_config
+    from twinless.daemon.node import serve as daemon
+    from twinless.daemon.settings.loading import load_config
 
     settings = load_config(config)
     start_logs("info", as_json or None)

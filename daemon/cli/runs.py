@@ -10,9 +10,9 @@ from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, DryRun, Json
 from twinless.daemon.cli.terminal import print_json, say, tell
 
 if TYPE_CHECKING:
-    from twinless.daemon.config import Config
     from twinless.daemon.control.messages import Request
     from twinless.daemon.report import Report
+    from twinless.daemon.settings.config import Config
 
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return once the request is queued.")]
 
@@ -36,12 +36,12 @@ def run(
 
     This party leads. Ctrl-C stops only the waiting; `twinless cancel` stops the run.
     """
-    from twinless.daemon.asking import run_request
     from twinless.daemon.cli.id_list import read_ids
     from twinless.daemon.cli.progress import show_progress
     from twinless.daemon.cli.summary import show_outcome
-    from twinless.daemon.loading import find_job, load_config
+    from twinless.daemon.control.asking import run_request
     from twinless.daemon.runs import samples
+    from twinless.daemon.settings.loading import find_job, load_config
 
     settings = load_config(config, needs=["control"])
     named = None if ids is None else read_ids(ids, find_job(settings, job).id_columns)
@@ -79,8 +79,8 @@ def cancel(
 
     Nothing is removed anywhere. Once the parties have decided to commit, it is too late.
     """
-    from twinless.daemon.asking import cancel_request, confirm_cancelled
-    from twinless.daemon.loading import load_config
+    from twinless.daemon.control.asking import cancel_request, confirm_cancelled
+    from twinless.daemon.settings.loading import load_config
 
     request = cancel_request(run)
     report = finish(_ask(load_config(config, needs=["control"]), request, not no_wait))
@@ -106,7 +106,7 @@ def removals(
     import json
 
     from twinless.daemon.control.client import Client
-    from twinless.daemon.loading import load_config, load_key
+    from twinless.daemon.settings.loading import load_config, load_key
 
     settings = load_config(config, needs=["control"])
 
@@ -124,9 +124,9 @@ async def _ask(
     wait: bool,
     on_report: "Callable[[Report], None] | None" = None,
 ) -> "Report | None":
-    from twinless.daemon.asking import last_report
+    from twinless.daemon.control.asking import last_report
     from twinless.daemon.control.client import NO_DAEMON, Client
-    from twinless.daemon.loading import load_key
+    from twinless.daemon.settings.loading import load_key
 
     async with Client(config, load_key(config)) as client:
         if wait:

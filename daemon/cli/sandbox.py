@@ -31,7 +31,7 @@ def sandbox(
 
 
 def _prepare(root: Path, as_json: bool) -> None:
-    from twinless.daemon.sandbox import prepare
+    from twinless.daemon.trial.sandbox import prepare
 
     keys = prepare(root)
     if as_json:
@@ -45,8 +45,8 @@ def _health(folder: Path, as_json: bool) -> None:
     from contextlib import closing
     from http.client import HTTPConnection, HTTPException
 
-    from twinless.daemon.config import split_address
-    from twinless.daemon.loading import load_config
+    from twinless.daemon.settings.config import split_address
+    from twinless.daemon.settings.loading import load_config
 
     address = load_config(folder / DEFAULT_CONFIG, needs=[]).monitor
     if address is None:
@@ -70,7 +70,7 @@ def _verify(root: Path, as_json: bool) -> None:
     from twinless.daemon.api.client import Client
     from twinless.daemon.cli.summary import show_outcome
     from twinless.daemon.report import Report
-    from twinless.daemon.sandbox import JOB, LEADER, verify
+    from twinless.daemon.trial.sandbox import JOB, LEADER, verify
 
     leader = Client(root / LEADER / DEFAULT_CONFIG)
     reports: list[Report] = []

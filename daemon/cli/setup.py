@@ -27,7 +27,7 @@ def init(
     Writes NAME.key and twinless.toml, and overwrites nothing. Prints the public key, which is
     for the peers.
     """
-    from twinless.daemon.config import NAME_RULE
+    from twinless.daemon.settings.config import NAME_RULE
     from twinless.protocol.identity import SecretKey
 
     if not re.fullmatch(NAME_PATTERN, name):
@@ -88,7 +88,7 @@ def broker_config(
     comes from TWINLESS_PASSWORD_<PARTY>_AT_<PEER> and is printed as it is: keep that output secret.
     """
     from twinless.daemon.broker.definitions import shared_definitions, shovel_definitions
-    from twinless.daemon.loading import load_config
+    from twinless.daemon.settings.loading import load_config
 
     if not parties:
         settings = load_config(config, needs=[])

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from twinless.daemon.asking import summary_of
 from twinless.daemon.cli import terminal
 from twinless.daemon.cli.terminal import Cell, count, duration, heading, say, size, table
+from twinless.daemon.control.asking import summary_of
 from twinless.daemon.report import Report, StageCost, Summary
 
 BAR_WIDTH = 40

@@ -11,9 +11,9 @@ from twinless.daemon.broker.address import control_address
 from twinless.daemon.broker.faults import BrokerError, Full
 from twinless.daemon.broker.lanes import pauses
 from twinless.daemon.broker.session import Session
-from twinless.daemon.config import Config
 from twinless.daemon.control.envelope import TOO_LARGE, Envelope
 from twinless.daemon.control.messages import MAX_REQUEST_BYTES, RemovalCommand, Reply, Request
+from twinless.daemon.settings.config import Config
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.hashing import derive
 from twinless.protocol.identity import SecretKey

@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from twinless.daemon.config import Config
 from twinless.daemon.control.messages import MAX_REQUEST_BYTES, Request
+from twinless.daemon.settings.config import Config
 from twinless.protocol.hashing import derive
 from twinless.protocol.identity import SecretKey
 from twinless.protocol.sealing import seal, unseal

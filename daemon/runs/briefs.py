@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from twinless.daemon.config import Config, Job
 from twinless.daemon.report import Report
+from twinless.daemon.settings.config import Config, Job
 from twinless.protocol.cast import Cast
 from twinless.protocol.effects import Brief
 from twinless.protocol.errors import Reason, TwinlessError

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from twinless.daemon.node.services import Services
 from twinless.daemon.report import Summary
 from twinless.daemon.runs import samples
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.runs.workspace import Workspace
-from twinless.daemon.services import Services
 from twinless.daemon.surprises import explain
 from twinless.daemon.workers.worker import Worker, WorkerDied
 from twinless.protocol.errors import TwinlessError

@@ -3,11 +3,11 @@
 import asyncio
 
 from twinless.daemon.journal import Entry
+from twinless.daemon.node.services import Services
 from twinless.daemon.runs import account, samples
 from twinless.daemon.runs.briefs import deletes_from
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.runs.runner import Runner
-from twinless.daemon.services import Services
 from twinless.protocol.errors import InputError
 from twinless.protocol.states import ENGAGED, State
 

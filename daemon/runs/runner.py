@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 from twinless.daemon.journal import Entry
+from twinless.daemon.node.services import Services
 from twinless.daemon.report import Progress, Report
 from twinless.daemon.runs import account
 from twinless.daemon.runs.briefs import brief_for
 from twinless.daemon.runs.crew import Crew, TableLost
 from twinless.daemon.runs.turns import Standing
-from twinless.daemon.services import Services
 from twinless.daemon.surprises import explain
 from twinless.protocol.effects import Call, Checkpoint, Effect, Halt, Record, Settle, Transmit
 from twinless.protocol.errors import Reason, TwinlessError

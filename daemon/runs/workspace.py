@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
-from twinless.daemon.config import Job
 from twinless.daemon.report import Summary
 from twinless.daemon.runs import samples
 from twinless.daemon.runs.disk import FolderShelf
 from twinless.daemon.runs.folder import WorkFolder
+from twinless.daemon.settings.config import Job
 from twinless.protocol.holding import Holding
 from twinless.protocol.script import Resident
 from twinless.protocol.table import RowId

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from twinless.daemon.config import Tls
+from twinless.daemon.settings.config import Tls
 from twinless.daemon.workers import cluster_side
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.script import Compute, Resident

@@ -11,8 +11,8 @@ import pytest
 
 from tests.support.rabbit import CHECKOUT
 from twinless.daemon.cli import main
-from twinless.daemon.loading import load_config
 from twinless.daemon.runs.briefs import terms_of
+from twinless.daemon.settings.loading import load_config
 from twinless.protocol.identity import SecretKey
 
 CONFIG = CHECKOUT / "config"

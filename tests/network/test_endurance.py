@@ -9,7 +9,7 @@ from tests.support.network import Network, until
 from twinless.daemon.broker import topology
 from twinless.daemon.control.client import Client
 from twinless.daemon.control.messages import Request
-from twinless.daemon.loading import load_config
+from twinless.daemon.settings.loading import load_config
 
 RUNS = int(os.environ.get("TWINLESS_RUNS", "30"))
 WARM_UP = 10

@@ -9,12 +9,12 @@ import structlog
 from structlog.testing import LogCapture
 
 from tests.support.oracle import read_table, write_table
-from twinless.daemon.config import Config, Job
 from twinless.daemon.control.messages import Request
+from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.journal import history
-from twinless.daemon.memory import MemoryDesk, MemoryNetwork, MemoryPost
-from twinless.daemon.monitor import Monitor
-from twinless.daemon.node import running
+from twinless.daemon.node.running import running
+from twinless.daemon.settings.config import Config, Job
+from twinless.daemon.trial.memory import MemoryDesk, MemoryNetwork, MemoryPost
 from twinless.daemon.workers.hosts import TableHosts
 from twinless.daemon.workers.pool import Pool
 from twinless.protocol.identity import SecretKey

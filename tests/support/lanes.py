@@ -8,9 +8,9 @@ import pika.spec
 
 from twinless.daemon.broker.desk import BrokerDesk
 from twinless.daemon.broker.post import BrokerPost
-from twinless.daemon.config import Config
 from twinless.daemon.control.messages import RemovalCommand, Reply
 from twinless.daemon.report import Report
+from twinless.daemon.settings.config import Config
 from twinless.protocol.identity import SecretKey
 
 KEY = SecretKey(bytes(range(32)))

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from twinless.daemon.api import InputError, Table, local
 from twinless.daemon.api.holders import hold
 from twinless.daemon.api.portal import block
-from twinless.daemon.asking import id_texts
+from twinless.daemon.control.asking import id_texts
 from twinless.daemon.tables.spec import TableSpec
 
 FRAME = pl.DataFrame({"id": [1, 2], "value": ["x", "x"]})

@@ -13,7 +13,7 @@ import pytest
 from tests.support.manual import DOCS, write_tables
 from tests.support.network import TWINLESS, finish
 from twinless.daemon.cli import main
-from twinless.daemon.loading import load_config, load_key
+from twinless.daemon.settings.loading import load_config, load_key
 from twinless.protocol.identity import SecretKey
 
 LOCAL = ["local", "bank.csv", "shop.csv", "--id", "id", "--match", "ordered", "--out", "out"]

@@ -8,7 +8,7 @@ from tests.support import oracle
 from tests.support.chores import Tracked, living_residents
 from tests.support.cluster import dask_cluster
 from tests.support.federation import eventually, federation, pairs
-from twinless.daemon.config import Tls
+from twinless.daemon.settings.config import Tls
 from twinless.daemon.workers.cluster import Cluster, require_private
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.script import Compute

@@ -19,7 +19,7 @@ from tests.daemon.tables.sql.tables import (
     spec,
 )
 from tests.support.databases import PASSWORD, execute
-from twinless.daemon.config import Job
+from twinless.daemon.settings.config import Job
 from twinless.daemon.tables.sql.undo import undo
 from twinless.protocol.errors import TwinlessError
 

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 
 from pydantic import BaseModel
 
-from twinless.daemon.asking import OnReport, summary_of
-from twinless.daemon.local import run_local
+from twinless.daemon.control.asking import OnReport, summary_of
 from twinless.daemon.report import Summary
 from twinless.daemon.tables.spec import TableSpec
+from twinless.daemon.trial.local import run_local
 
 Rows = list[dict[str, str]]
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 from datetime import UTC, date, datetime
 
 from twinless.daemon.journal import Entry
-from twinless.daemon.probes import Prober
+from twinless.daemon.node.probes import Prober
+from twinless.daemon.node.services import Services
 from twinless.daemon.report import Report
 from twinless.daemon.runs.account import note_refusal
 from twinless.daemon.runs.briefs import consent, deletes_from
 from twinless.daemon.runs.registry import Registry
-from twinless.daemon.services import Services
 from twinless.protocol.envelope import Channel
 from twinless.protocol.errors import Reason, TwinlessError
 from twinless.protocol.reception import Arrival, answer_for_past, answer_for_unknown, screen

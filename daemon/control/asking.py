@@ -11,10 +11,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from twinless.daemon.config import Config
 from twinless.daemon.control.messages import MAX_REQUEST_IDS, Reply, Request
-from twinless.daemon.loading import find_job
 from twinless.daemon.report import Report, Summary
+from twinless.daemon.settings.config import Config
+from twinless.daemon.settings.loading import find_job
 from twinless.protocol.errors import InputError, TwinlessError
 
 #: One value, or one for each ID column.

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable
 from typing import Literal
 
-from twinless.daemon.config import Config
 from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.runs.account import new_run_id
 from twinless.daemon.runs.briefs import consent, terms_of
+from twinless.daemon.settings.config import Config
 from twinless.protocol import faults
 from twinless.protocol.envelope import WIRE_VERSION
 from twinless.protocol.errors import Reason, TwinlessError

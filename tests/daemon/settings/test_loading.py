@@ -5,8 +5,8 @@ import sqlalchemy as sa
 from yarl import URL
 
 from tests.support.manual import DOCS, examples
-from twinless.daemon.config import Config, Job
-from twinless.daemon.loading import find_job, load_config, load_key
+from twinless.daemon.settings.config import Config, Job
+from twinless.daemon.settings.loading import find_job, load_config, load_key
 from twinless.protocol.errors import InputError
 from twinless.protocol.identity import SecretKey
 

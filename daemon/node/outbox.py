@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from structlog.typing import FilteringBoundLogger
 
+from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.journal import Journal
-from twinless.daemon.monitor import Monitor
 from twinless.daemon.ports import Desk
 from twinless.protocol.errors import TwinlessError
 

@@ -12,9 +12,9 @@ import pytest_asyncio
 
 from tests.support import oracle
 from tests.support.federation import eventually, federation, pairs
-from twinless.daemon.config import Limits
 from twinless.daemon.journal import Journal, history
 from twinless.daemon.runs import samples
+from twinless.daemon.settings.config import Limits
 from twinless.protocol.errors import InputError, Reason, TwinlessError
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

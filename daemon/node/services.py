@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from structlog.typing import FilteringBoundLogger
 
-from twinless.daemon.config import Config
+from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.journal import Journal
-from twinless.daemon.monitor import Monitor
-from twinless.daemon.outbox import Outbox
+from twinless.daemon.node.outbox import Outbox
 from twinless.daemon.ports import Post
+from twinless.daemon.settings.config import Config
 from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.hosts import TableHosts
 from twinless.protocol.keyring import Keyring

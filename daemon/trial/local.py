@@ -11,15 +11,15 @@ from typing import Any, Literal
 
 import structlog
 
-from twinless.daemon.config import Config, Job
 from twinless.daemon.control.messages import Request
+from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.journal import history
-from twinless.daemon.memory import MemoryDesk, MemoryNetwork, MemoryPost, Tap
-from twinless.daemon.monitor import Monitor
-from twinless.daemon.node import running
+from twinless.daemon.node.running import running
 from twinless.daemon.report import Failure, Report
 from twinless.daemon.runs import samples
+from twinless.daemon.settings.config import Config, Job
 from twinless.daemon.tables.spec import TableSpec
+from twinless.daemon.trial.memory import MemoryDesk, MemoryNetwork, MemoryPost, Tap
 from twinless.daemon.workers.hosts import TableHosts
 from twinless.daemon.workers.pool import Pool
 from twinless.protocol.cast import MAX_PARTIES

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from twinless.daemon.config import NAME_RULE, Config, Job, Limits, Tls
+from twinless.daemon.settings.config import NAME_RULE, Config, Job, Limits, Tls
 from twinless.daemon.tables.spec import Settings
 from twinless.protocol.errors import InputError
 

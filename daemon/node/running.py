@@ -6,18 +6,18 @@ from contextlib import asynccontextmanager
 
 from structlog.typing import FilteringBoundLogger
 
-from twinless.daemon.config import Config
+from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.journal import Journal
-from twinless.daemon.monitor import Monitor
-from twinless.daemon.outbox import Outbox
+from twinless.daemon.node.clerk import Clerk
+from twinless.daemon.node.outbox import Outbox
+from twinless.daemon.node.probes import Prober
+from twinless.daemon.node.services import Services
+from twinless.daemon.node.switchboard import Switchboard
+from twinless.daemon.node.tasks import background
 from twinless.daemon.ports import Desk, Post
-from twinless.daemon.probes import Prober
-from twinless.daemon.requests import Clerk
 from twinless.daemon.runs.briefs import keyring_for
 from twinless.daemon.runs.registry import Registry
-from twinless.daemon.services import Services
-from twinless.daemon.switchboard import Switchboard
-from twinless.daemon.tasks import background
+from twinless.daemon.settings.config import Config
 from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.hosts import TableHosts
 from twinless.protocol.identity import SecretKey

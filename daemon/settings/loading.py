@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote, urlsplit
 
-from twinless.daemon.config import Config, Job, Tls
-from twinless.daemon.validation import did_you_mean, validate
+from twinless.daemon.settings.config import Config, Job, Tls
+from twinless.daemon.settings.validation import did_you_mean, validate
 from twinless.protocol.errors import InputError
 from twinless.protocol.identity import PublicKey, SecretKey
 

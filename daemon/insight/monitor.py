@@ -16,8 +16,8 @@ from prometheus_client import (
     generate_latest,
 )
 
-from twinless.daemon.config import split_address
 from twinless.daemon.report import Report
+from twinless.daemon.settings.config import split_address
 from twinless.protocol.errors import InputError
 
 LAG_INTERVAL = 0.02

@@ -9,13 +9,13 @@ from pydantic_core import to_json
 
 from twinless.daemon.control.messages import Reply, Request
 from twinless.daemon.journal import Entry
+from twinless.daemon.node.probes import Prober
+from twinless.daemon.node.services import Services
 from twinless.daemon.ports import Responder
-from twinless.daemon.probes import Prober
 from twinless.daemon.report import Report
 from twinless.daemon.runs.account import new_run_id
 from twinless.daemon.runs.briefs import deletes_from, terms_of
 from twinless.daemon.runs.registry import Registry
-from twinless.daemon.services import Services
 from twinless.protocol.errors import InputError
 from twinless.protocol.hashing import derive
 from twinless.protocol.identity import SecretKey

@@ -7,7 +7,7 @@ import textwrap
 
 START = """
 import asyncio, logging, threading, warnings, structlog
-from twinless.daemon.logs import configure_logs, get_logger
+from twinless.daemon.insight.logs import configure_logs, get_logger
 def fail():
     cell = "hunter2"
     raise ValueError(cell)

@@ -8,9 +8,9 @@ import pytest
 from tests.support.manual import DOCS
 from tests.support.rabbit import free_ports
 from tests.support.reports import finished
-from twinless.daemon.config import split_address
-from twinless.daemon.monitor import LAG_INTERVAL, Monitor
+from twinless.daemon.insight.monitor import LAG_INTERVAL, Monitor
 from twinless.daemon.report import Failure
+from twinless.daemon.settings.config import split_address
 from twinless.protocol.errors import InputError, Reason
 
 

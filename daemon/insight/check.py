@@ -8,15 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Literal
 
-from twinless.daemon.asking import check_request, last_reply
 from twinless.daemon.broker.address import shared_address
 from twinless.daemon.broker.probe import probe_broker
-from twinless.daemon.config import Config
+from twinless.daemon.control.asking import check_request, last_reply
 from twinless.daemon.control.client import Client
 from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.journal import daemon_is_running, history
-from twinless.daemon.loading import load_config, load_key
-from twinless.daemon.serve import ask_peers
+from twinless.daemon.node.serve import ask_peers
+from twinless.daemon.settings.config import Config
+from twinless.daemon.settings.loading import load_config, load_key
 from twinless.daemon.surprises import explain
 from twinless.daemon.tables.opening import open_source
 from twinless.protocol.errors import InputError, TwinlessError

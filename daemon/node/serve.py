@@ -8,14 +8,14 @@ import structlog
 
 from twinless.daemon.broker.desk import BrokerDesk
 from twinless.daemon.broker.post import BrokerPost
-from twinless.daemon.config import Config
 from twinless.daemon.control.messages import PeerFinding
-from twinless.daemon.loading import load_key
-from twinless.daemon.monitor import Monitor
-from twinless.daemon.node import running
-from twinless.daemon.probes import Prober
+from twinless.daemon.insight.monitor import Monitor
+from twinless.daemon.node.probes import Prober
+from twinless.daemon.node.running import running
+from twinless.daemon.node.tasks import background
 from twinless.daemon.runs.briefs import keyring_for
-from twinless.daemon.tasks import background
+from twinless.daemon.settings.config import Config
+from twinless.daemon.settings.loading import load_key
 from twinless.daemon.workers.cluster import Cluster
 from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.hosts import TableHosts
