@@ -8,7 +8,7 @@ from twinless.protocol.errors import TwinlessError
 
 
 def explain(error: BaseException) -> TwinlessError:
-    """A library's own message may quote a cell, so only the type and the place are kept."""
+    """As an expected error, with a remedy where there is one."""
     if isinstance(error, TwinlessError):
         return error
     if isinstance(error, MemoryError):
@@ -18,6 +18,18 @@ def explain(error: BaseException) -> TwinlessError:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         remedy = "Free some space." if full else "Check the path and its permissions."
         return TwinlessError(f"{error.strerror}{path}. {remedy}")
-    frames = traceback.extract_tb(error.__traceback__)
-    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-    return TwinlessError(f"an unexpected {type(error).__name__}{place}. Please report it.")
+    return TwinlessError(f"an unexpected {describe(error, depth=1)}. Please report it.")
+
+
+def describe(error: BaseException, depth: int = 8) -> str:
+    """An exception's type and where it arose. Its text is left out, since that may quote data."""
+    frames = traceback.extract_tb(error.__traceback__)[::-1][:depth]
+    places = " < ".join(place(frame.filename, frame.lineno) for frame in frames)
+    text = f"{type(error).__name__} at {places}" if places else type(error).__name__
+    if isinstance(error, BaseExceptionGroup):
+        return f"{text}, holding {describe(error.exceptions[0], depth)}"
+    return text
+
+
+def place(filename: str, line: int | None) -> str:
+    return f"{'/'.join(Path(filename).parts[-2:])}:{line}"

@@ -81,6 +81,11 @@ class Party:
         with self._at(now):
             raise error
 
+    def abandon(self, error: TwinlessError, now: float) -> None:
+        """Give up even after voting. Only an operator can know that this is safe."""
+        with self._at(now):
+            self._give_up(Event.ABORT, error, to_abort(error, self._cast.me))
+
     def receive(self, arrival: Arrival, now: float) -> None:
         if arrival.peer not in self._cast.peers:
             return
@@ -260,6 +265,8 @@ class Party:
             case Committed() if self.state in COMMITTED:
                 self.unconfirmed.discard(peer)
                 self._count_confirmations()
+            case Abort() if not {signal.finder, signal.culprit} <= set(self._cast.parties):
+                raise bad_message(peer, "an abort that blames a stranger")
             case Abort():
                 # A leader that crashed before recording its abort may commit in a later epoch.
                 decides = from_leader and arrival.header.epoch >= self.epoch

@@ -19,6 +19,9 @@ from twinless.protocol.signals import (
 )
 from twinless.protocol.states import State
 
+#: Room for a greeting with as many bags as there can be columns.
+MAX_SIGNAL_BYTES = 2**18
+
 
 @dataclass(frozen=True)
 class Arrival:
@@ -48,6 +51,9 @@ def screen(keyring: Keyring, peer: str, frame: bytes) -> tuple[Arrival | None, b
         return (Arrival(peer, header, frame) if ours else None), None
     if header.channel is Channel.WRONG_KEY:
         return Arrival(peer, header, frame, Mismatch(what="key", version=header.version)), None
+
+    if len(frame) > MAX_SIGNAL_BYTES:
+        return None, None
 
     keys = keyring.signal_keys(peer, header.run)
     answerable = header.channel is Channel.SIGNAL

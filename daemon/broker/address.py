@@ -39,13 +39,14 @@ def split_url(text: str, setting: str) -> URL:
     try:
         url = URL(text)
         # An "@" past the host means that a character of the password cut the address short.
-        if url.scheme in _PORTS and url.host and "@" not in url.raw_path_qs + url.raw_fragment:
+        whole = "@" not in url.raw_path_qs + url.raw_fragment
+        if url.scheme in _PORTS and url.host and url.port != 0 and whole:
             return url.with_port(url.port or _PORTS[url.scheme])
     except ValueError:
         pass
     raise InputError(
-        f"{setting} is not an AMQP address. Write amqps://USER:PASSWORD@HOST/VHOST, "
-        "and percent-encode any / ? # or @ in the password."
+        f"{setting}: not a broker's URL. Write amqps://USER:${{PASSWORD}}@HOST/VHOST, "
+        "with the password in that environment variable."
     )
 
 

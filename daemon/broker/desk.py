@@ -75,6 +75,11 @@ class BrokerDesk:
     def trouble(self) -> str | None:
         return self._lanes.trouble
 
+    @property
+    def starting(self) -> bool:
+        """Whether the first login has yet to succeed or fail."""
+        return not self._tried.is_set()
+
     async def emit(self, command: bytes) -> bool:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._tried.wait(), ANSWER_PATIENCE)

@@ -73,7 +73,18 @@ def run(
 
 
 def cancel(
-    run: RunId, no_wait: NoWait = False, config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False
+    run: RunId,
+    no_wait: NoWait = False,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force",
+            help="Give up here even after voting, if the leader is gone for good. "
+            "If it had decided to commit, the parties end out of line.",
+        ),
+    ] = False,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: Json = False,
 ) -> None:
     """Stop a run at every party.
 
@@ -82,7 +93,7 @@ def cancel(
     from twinless.daemon.control.asking import cancel_request, confirm_cancelled
     from twinless.daemon.settings.loading import load_config
 
-    request = cancel_request(run)
+    request = cancel_request(run, force)
     report = finish(_ask(load_config(config, needs=["control"]), request, not no_wait))
     if report is None:
         _show_queued(request, as_json)
@@ -91,7 +102,7 @@ def cancel(
         print_json(report.model_dump(mode="json"))
     confirm_cancelled(report)
     if not as_json:
-        say(f"Run {report.run} is stopped. Nothing was removed.")
+        say(f"Run {report.run} is stopped. Nothing was removed{' here' if force else ''}.")
 
 
 def removals(

@@ -29,8 +29,8 @@ def run_request(
     return _request(request_id, job=job, ids=id_texts(ids, len(columns)), dry_run=dry_run)
 
 
-def cancel_request(run: str) -> Request:
-    return _request(None, action="cancel", run=run)
+def cancel_request(run: str, force: bool = False) -> Request:
+    return _request(None, action="cancel", run=run, force=force)
 
 
 def check_request() -> Request:

@@ -29,6 +29,8 @@ class Request(BaseModel):
     #: Leave a few sample groups in the daemon's state folder, for a command on its machine.
     samples: bool = False
     run: str | None = Field(default=None, max_length=64)
+    #: Cancel even a run that this party has voted on.
+    force: bool = False
     requested_by: str | None = Field(default=None, max_length=200)
 
 

@@ -8,12 +8,12 @@ import logging
 import re
 import sys
 import threading
-import traceback
-from pathlib import Path
 from typing import Any
 
 import structlog
 from structlog.typing import EventDict, Processor
+
+from twinless.daemon.surprises import describe, place
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
@@ -61,20 +61,6 @@ def configure_logs(level: str = "info", json: bool | None = None) -> None:
     threading.excepthook = lambda details: _log_uncaught(details.exc_value)
 
 
-def describe(error: BaseException) -> str:
-    """An exception's type and where it arose. Its text is left out, since that may quote data."""
-    frames = traceback.extract_tb(error.__traceback__)[::-1][:8]
-    places = " < ".join(_place(frame.filename, frame.lineno) for frame in frames)
-    text = f"{type(error).__name__} at {places}" if places else type(error).__name__
-    if isinstance(error, BaseExceptionGroup):
-        return f"{text}, holding {describe(error.exceptions[0])}"
-    return text
-
-
-def _place(filename: str, line: int | None) -> str:
-    return f"{'/'.join(Path(filename).parts[-2:])}:{line}"
-
-
 def _log_uncaught(error: BaseException | None) -> None:
     get_logger().error("uncaught exception", exc_info=error)
 
@@ -83,8 +69,8 @@ def _withhold_message(_logger: Any, _method: str, event: EventDict) -> EventDict
     """Libraries put URLs, message bodies and statements in their logs; say only who spoke."""
     record = event["_record"]
     event.pop("stack_info", None)
-    place = _place(record.pathname, record.lineno)
-    return {**event, "event": "library message withheld", "logger": record.name, "at": place}
+    at = place(record.pathname, record.lineno)
+    return {**event, "event": "library message withheld", "logger": record.name, "at": at}
 
 
 def _withhold_secrets(_logger: Any, _method: str, event: EventDict) -> EventDict:

@@ -75,7 +75,7 @@ class Clerk:
     async def _cancel(self, request: Request) -> str:
         run = (await self._journal.by_prefix(request.run or "")).report.run
         if runner := self._runs.get(run):
-            self._runs.cancel(runner)
+            self._runs.cancel(runner, force=request.force)
         return run
 
     async def _run(self, request: Request) -> str:

@@ -31,6 +31,10 @@ async def serve(config: Config) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     post, desk, monitor = BrokerPost(config), BrokerDesk(config, key), Monitor()
+
+    def trouble() -> str | None:
+        return "connecting to the broker" if desk.starting else post.trouble or desk.trouble
+
     async with AsyncExitStack() as stack:
         executor: Executor = await stack.enter_async_context(
             Cluster(config.cluster, config.cluster_tls, config.patience)
@@ -43,7 +47,7 @@ async def serve(config: Config) -> None:
             running(config, key, post, desk, executor, hosts, monitor, log)
         )
         if config.monitor:
-            tasks.create_task(monitor.serve(config.monitor, lambda: post.trouble or desk.trouble))
+            tasks.create_task(monitor.serve(config.monitor, trouble))
         log.info("serving", jobs=sorted(config.jobs), workers=executor.capacity)
         await stop.wait()
         log.info("stopping")

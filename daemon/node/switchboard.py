@@ -14,12 +14,17 @@ from twinless.daemon.runs.briefs import consent, deletes_from
 from twinless.daemon.runs.registry import Registry
 from twinless.protocol.envelope import Channel
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.reception import Arrival, answer_for_past, answer_for_unknown, screen
+from twinless.protocol.reception import (
+    MAX_SIGNAL_BYTES,
+    Arrival,
+    answer_for_past,
+    answer_for_unknown,
+    screen,
+)
 from twinless.protocol.signals import Hello, Mismatch, Signal
 
 #: One peer's frames that may wait for a look at the journal. Whatever matters comes again.
 _MAX_STRAYS = 200
-_MAX_STRAY_BYTES = 2**16
 #: For each peer and day. Later ones are answered but leave no trace, so they cannot fill the disk.
 _RECORDED_REFUSALS = 200
 
@@ -46,7 +51,7 @@ class Switchboard:
             self._warn_once(peer, "the peer speaks another wire version")
         if self._prober.take(arrival) or self._to_live_run(arrival):
             return
-        answerable = arrival.header.channel is not Channel.LETTER and len(frame) <= _MAX_STRAY_BYTES
+        answerable = arrival.header.channel is not Channel.LETTER and len(frame) <= MAX_SIGNAL_BYTES
         if answerable and self._queued[peer] < _MAX_STRAYS:
             self._queued[peer] += 1
             self._strays.put_nowait(arrival)

@@ -42,8 +42,8 @@ class Crew:
         """Await `turn`, do the work, and call `done` with its result or with a `TwinlessError`."""
 
         async def call() -> None:
-            await turn()
             try:
+                await turn()
                 if isinstance(work, Compute):
                     result = await self._services.executor.compute(self._run, work)
                 else:

@@ -9,7 +9,7 @@ from twinless.daemon.runs.briefs import deletes_from
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.runs.runner import Runner
 from twinless.protocol.errors import InputError
-from twinless.protocol.states import ENGAGED, State
+from twinless.protocol.states import COMMITTED, State
 
 
 class Registry:
@@ -37,8 +37,8 @@ class Registry:
         self._activate(runner)
         return runner
 
-    def cancel(self, runner: Runner) -> None:
-        runner.cancel()
+    def cancel(self, runner: Runner, *, force: bool) -> None:
+        runner.cancel(force=force)
         if self.waiting.pop(runner.report.run, None):
             self._activate(runner)
 
@@ -49,7 +49,8 @@ class Registry:
         for entry in orphans:
             report = entry.report
             changed = f'the job "{report.job}" was removed, or its parties or table changed'
-            if entry.checkpoint.state in ENGAGED | {State.CONFIRMING}:
+            staged = WorkFolder.of(self._config.state, report.run).output_marker.exists()
+            if staged or entry.checkpoint.state in COMMITTED | {State.PREPARED}:
                 raise InputError(
                     f"{changed}, but its run {report.run} is being committed. "
                     "Put the job back as it was until that run has ended."

@@ -29,6 +29,7 @@ _MAX_WATCHERS = 16
 _MAX_TABLE_LOSSES = 3
 _MAX_RETRY_SECONDS = 30
 _REPORT_SECONDS = 1
+_TURN_SECONDS = 0.05
 #: A write that fails may yet have reached the disk, so these are never given up on.
 _BINDING = COMMITTED | OVER | {State.PREPARED}
 
@@ -69,8 +70,9 @@ class Runner:
         self._meter.current.bytes_received += len(arrival.frame)
         self._feed(self._party.receive, arrival)
 
-    def cancel(self) -> None:
-        self._feed(self._party.fail, TwinlessError("the run was cancelled.", Reason.CANCELLED))
+    def cancel(self, *, force: bool) -> None:
+        event = self._party.abandon if force and self.state is State.PREPARED else self._party.fail
+        self._feed(event, TwinlessError("the run was cancelled.", Reason.CANCELLED))
 
     def start(self) -> None:
         self._feed(self._party.start)
@@ -128,18 +130,25 @@ class Runner:
 
     async def _turn(self) -> None:
         """Peers see a party that waits here as busy."""
-        while self._must_wait():  # noqa: ASYNC110 (rare, and other runs' moves are no events here)
-            await asyncio.sleep(0.05)
+        while ahead := self._runs_ahead():
+            if stuck := [report.run for report in ahead if report.failure]:
+                raise TwinlessError(
+                    f"run {stuck[0]} of this job cannot finish. See its status, then run again.",
+                    Reason.BUSY,
+                )
+            await asyncio.sleep(_TURN_SECONDS)
         self._cleared = self.state, self._party.epoch
 
-    def _must_wait(self) -> bool:
+    def _runs_ahead(self) -> list[Report]:
         standing = self.standing
-        return not (standing.cleared or self.report.dry_run) and any(
-            standing.waits_for(other.standing)
+        if standing.cleared or self.report.dry_run:
+            return []
+        return [
+            other.report
             for other in self._others
             if other is not self and other.report.job == self.report.job
-            if not other.report.dry_run
-        )
+            if not other.report.dry_run and standing.waits_for(other.standing)
+        ]
 
     def _returned(self, party: Party, ticket: int, result: Any) -> None:
         if isinstance(result, TableLost):

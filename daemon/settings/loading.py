@@ -7,8 +7,9 @@ import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
+from twinless.daemon.broker.address import split_url
 from twinless.daemon.settings.config import Config, Job, Tls
 from twinless.daemon.settings.validation import did_you_mean, validate
 from twinless.protocol.errors import InputError
@@ -110,11 +111,7 @@ def _parse(settings: dict[str, Any], needs: Collection[Need], job: str | None) -
     if fault := next(config.faults(), None):
         raise InputError(fault)
     for name in sorted(brokers):
-        if not _is_broker_url(settings[name]):
-            raise InputError(
-                f"{name}: not a broker's URL; write amqps://USER:${{PASSWORD}}@HOST/VHOST, "
-                "with the password in that environment variable"
-            )
+        split_url(settings[name], name)
     return config
 
 
@@ -140,16 +137,6 @@ def _fill(text: str, setting: str, needed: bool) -> str:
 
 def _quote_path(path: str) -> str:
     return path.replace("%", "%25").replace("?", "%3F")
-
-
-def _is_broker_url(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        # A raw "/", "?" or "#" in a password ends the host early and leaves the "@" behind it.
-        whole = "@" not in url.path + url.query + url.fragment
-        return url.scheme in ("amqp", "amqps") and bool(url.hostname) and url.port != 0 and whole
-    except ValueError:
-        return False
 
 
 def _anchor(config: Config, folder: Path) -> Config:

@@ -5,7 +5,13 @@ from twinless.protocol.envelope import Channel, Header, disclose, enclose
 from twinless.protocol.errors import Reason
 from twinless.protocol.identity import SecretKey
 from twinless.protocol.keyring import Keyring
-from twinless.protocol.reception import Arrival, answer_for_past, answer_for_unknown, screen
+from twinless.protocol.reception import (
+    MAX_SIGNAL_BYTES,
+    Arrival,
+    answer_for_past,
+    answer_for_unknown,
+    screen,
+)
 from twinless.protocol.signals import Abort, Commit, Committed, Hello, Mismatch, Rejoin, Vote
 from twinless.protocol.states import OVER, State
 from twinless.protocol.terms import Terms
@@ -30,6 +36,11 @@ def arrival(signal, epoch=2, channel=Channel.SIGNAL):
 
 def test_a_stranger_gets_no_answer():
     assert screen(SHOP, "nobody", BANK.seal_signal("shop", RUN, 1, Vote())) == (None, None)
+
+
+def test_an_oversized_signal_is_not_opened():
+    frame = Header(Channel.SIGNAL, RUN, 1).pack() + bytes(MAX_SIGNAL_BYTES)
+    assert screen(SHOP, "bank", frame) == (None, None)
 
 
 def test_a_wrong_key_gets_a_notice_and_the_notice_none():

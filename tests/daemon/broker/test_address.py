@@ -16,9 +16,9 @@ def foreign_ca(tmp_path):
 @pytest.mark.parametrize(
     ("url", "tls", "cause"),
     [
-        ("http://bank:s3cret@localhost/", {}, "not an AMQP address"),
-        ("amqp://bank:s3cret/x@localhost/", {}, "not an AMQP address"),
-        ("amqp://bank:12/s3cret@localhost/", {}, "not an AMQP address"),
+        ("http://bank:s3cret@localhost/", {}, "not a broker's URL"),
+        ("amqp://bank:s3cret/x@localhost/", {}, "not a broker's URL"),
+        ("amqp://bank:12/s3cret@localhost/", {}, "not a broker's URL"),
         ("amqps://bank:s3cret@localhost/?no_verify_ssl=1", {}, "always verified"),
         ("amqp://bank:s3cret@localhost/", {"ca": "ca.pem"}, "not encrypted"),
         ("amqps://bank:s3cret@localhost/", {"ca": "missing.pem"}, "cannot load tls.ca"),

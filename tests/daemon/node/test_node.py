@@ -16,6 +16,7 @@ from twinless.daemon.journal import Journal, history
 from twinless.daemon.runs import samples
 from twinless.daemon.settings.config import Limits
 from twinless.protocol.errors import InputError, Reason, TwinlessError
+from twinless.protocol.party import Party
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -298,6 +299,37 @@ async def test_a_journal_that_cannot_be_written(net, monkeypatch):
         report = await net["bank"].run(net.add_job(SMALL))
         assert broken["times"] == 0
         assert net["bank"].removed(report) == net["shop"].removed(report) == expected(SMALL)
+
+
+async def test_a_commit_that_cannot_finish_says_why_and_turns_later_runs_away(net, monkeypatch):
+    async def broken(*_):
+        raise TwinlessError("the database is down")
+
+    job = net.add_job(SMALL)
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "enqueue", broken)
+        first = asyncio.create_task(net["bank"].run(job))
+        await eventually(lambda: (report := net["bank"].report()).job == job and report.failure)
+        report = net["bank"].report()
+        assert (report.stage, report.failure.text) == ("committing", "the database is down")
+        assert (await net["shop"].run(job)).failure.reason is Reason.BUSY
+    assert set(net["shop"].commanded(await first)) == expected(SMALL)
+
+
+async def test_force_frees_a_follower_whose_leader_is_gone(net, monkeypatch):
+    monkeypatch.setattr(Party, "_count_votes", lambda _: None)
+    job = net.add_job(SMALL)
+    request = asyncio.create_task(net["bank"].run(job))
+    report = await eventually(lambda: (r := net["shop"].report()).stage == "prepared" and r)
+    await net["bank"].stop()
+    request.cancel()
+    gentle = asyncio.create_task(net["shop"].ask(action="cancel", run=report.run))
+    await asyncio.sleep(1)
+    assert net["shop"].report().stage == "prepared"
+    await net["shop"].ask(action="cancel", run=report.run, force=True)
+    await gentle
+    await net["bank"].start()
+    await failed_everywhere(net, report, Reason.CANCELLED)
 
 
 async def test_commands_wait_in_the_journal_for_a_queue_that_is_full(net, monkeypatch):

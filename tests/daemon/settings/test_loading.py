@@ -10,7 +10,7 @@ from twinless.daemon.settings.loading import find_job, load_config, load_key
 from twinless.protocol.errors import InputError
 from twinless.protocol.identity import SecretKey
 
-BANK, SHOP = SecretKey.generate(), SecretKey.generate()
+BANK, SHOP = SecretKey(b"b" * 32), SecretKey(b"s" * 32)
 PASSWORD = "s3cr3t/@:#?% é"
 TEXT = f"""
 name = "bank"

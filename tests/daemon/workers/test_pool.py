@@ -71,7 +71,7 @@ async def test_errors_come_back_without_a_librarys_words(pool):
     call, _ = pool
     with pytest.raises(InputError, match="as it should"):
         await call(refuse)
-    with pytest.raises(TwinlessError, match=r"unexpected ValueError at chores\.py") as caught:
+    with pytest.raises(TwinlessError, match="ValueError at support/chores") as caught:
         await call(quote_a_cell, "secret value")
     assert b"secret" not in pickle.dumps(caught.value)
 
