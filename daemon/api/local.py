@@ -92,12 +92,12 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"local() takes no {min(unknown)!r}; a table's own settings go in a Table")
     if not isinstance(tables, Mapping) or not tables:
-        raise InputError('Give the tables by party, as in {"bank": ..., "shop": ...}.')
+        raise InputError('give the tables by party, as in {"bank": ..., "shop": ...}.')
     out, ids = options.pop("out", None), options.pop("ids", None)
     on_report, keep = options.pop("on_report", None), options.pop("keep", "first")
     given = {party: t if isinstance(t, Table) else Table(t) for party, t in tables.items()}
     if out is None and any(isinstance(table.data, str | PathLike) for table in given.values()):
-        raise InputError("The results of a file are files. Name a folder for them with `out`.")
+        raise InputError("the results of a file are files. Name a folder for them with `out`.")
 
     leader = next(iter(given))
     with TemporaryDirectory(prefix="twinless-") as work:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from twinless.daemon.cli.app import app
-from twinless.daemon.cli.terminal import complain
+from twinless.daemon.cli.failing import fail
 from twinless.daemon.surprises import explain
 from twinless.protocol.errors import InputError
 
@@ -16,14 +16,15 @@ def main(args: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status: 0 done, 1 failed, 2 bad usage or input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    # Looked for here, since bad usage stops the parser before it has read every option.
+    as_json = "--json" in (sys.argv[1:] if args is None else args)
     try:
         return app(args, prog_name="twinless", standalone_mode=False) or 0
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "twinless"
         cause = " ".join(error.format_message().split())
-        complain(f"{cause}\nSee `{command} --help`.")
-        return error.exit_code
+        text = f"{cause[:1].lower()}{cause[1:]}\nSee `{command} --help`."
+        return fail(InputError(text), as_json)
     except Exception as error:
-        complain(str(explain(error)))
-        return 2 if isinstance(error, InputError) else 1
+        return fail(explain(error), as_json)

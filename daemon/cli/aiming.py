@@ -39,7 +39,7 @@ def table_specs(
             settings["keep"] = _keep(keep)
         specs[party] = validate(TableSpec, settings)
     if nowhere := set.intersection(*(chooser.lacks for chooser in choosers)):
-        raise InputError(f"No file has a column {min(nowhere)!r}. Check its spelling.")
+        raise InputError(f"no file has a column {min(nowhere)!r}. Check its spelling.")
     return specs
 
 

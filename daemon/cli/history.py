@@ -74,12 +74,12 @@ def _undo(config: Path, run: str) -> tuple[str, int]:
     report = journal.look_up(state, run)
     job = find_job(load_config(config, needs=["sources"], job=report.job), report.job)
     if not report.over:
-        raise InputError(f"Run {report.run} is not over. Wait for it, or stop it with `cancel`.")
+        raise InputError(f"run {report.run} is not over. Wait for it, or stop it with `cancel`.")
     if report.status == "failed" or report.dry_run:
-        raise InputError(f"Run {report.run} removed nothing, so there is nothing to undo.")
+        raise InputError(f"run {report.run} removed nothing, so there is nothing to undo.")
     if not job.is_database:
         raise InputError(
-            f"A run never changes the file of {report.job}, so there is nothing to undo."
+            f"a run never changes the file of {report.job}, so there is nothing to undo."
         )
 
     from twinless.daemon.tables.sql.undo import undo as restore

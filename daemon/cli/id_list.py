@@ -39,7 +39,7 @@ def _read(path: Path) -> str:
             raise InputError(f"{path} is over {MAX_REQUEST_BYTES >> 20} MiB. Name fewer IDs.")
         return data.decode("utf-8-sig")
     except OSError as error:
-        raise InputError(f"Cannot read the IDs in {path}: {error.strerror}.") from None
+        raise InputError(f"cannot read the IDs in {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, one ID a line.") from None
 

@@ -91,7 +91,7 @@ def local(
     from twinless.daemon.trial.stems import name_parties
 
     if out is None and not dry_run:
-        raise InputError("Missing option '--out'. Name a folder for the results, or add --dry-run.")
+        raise InputError("missing option '--out'. Name a folder for the results, or add --dry-run.")
     aimed = {
         "id": id_columns,
         "columns": columns,

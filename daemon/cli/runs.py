@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from twinless.daemon.cli.failing import no_further_json
 from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, DryRun, Json, RunId, finish
 from twinless.daemon.cli.terminal import print_json, say, tell
 
@@ -100,7 +101,8 @@ def cancel(
         return
     if as_json:
         print_json(report.model_dump(mode="json"))
-    confirm_cancelled(report)
+    with no_further_json():
+        confirm_cancelled(report)
     if not as_json:
         say(f"Run {report.run} is stopped. Nothing was removed{' here' if force else ''}.")
 

@@ -50,14 +50,14 @@ def _health(folder: Path, as_json: bool) -> None:
 
     address = load_config(folder / DEFAULT_CONFIG, needs=[]).monitor
     if address is None:
-        raise InputError("This party has no health endpoint. Set `monitor` in its configuration.")
+        raise InputError("this party has no health endpoint. Set `monitor` in its configuration.")
     try:
         with closing(HTTPConnection(*split_address(address), timeout=HEALTH_PATIENCE)) as daemon:
             daemon.request("GET", "/health")
             answer = daemon.getresponse()
             text = answer.read().decode(errors="replace").strip()
     except (OSError, HTTPException):
-        raise TwinlessError(f"The daemon does not answer on {address}. See its log.") from None
+        raise TwinlessError(f"the daemon does not answer on {address}. See its log.") from None
     if answer.status != 200:
         raise TwinlessError(text)
     if as_json:
@@ -77,7 +77,7 @@ def _verify(root: Path, as_json: bool) -> None:
     try:
         summary = leader.run(JOB, on_report=reports.append, timeout=RUN_PATIENCE)
     except TimeoutError:
-        raise TwinlessError(f"The run did not end. See the log of {LEADER}'s daemon.") from None
+        raise TwinlessError(f"the run did not end. See the log of {LEADER}'s daemon.") from None
     removed = verify(root, summary.run)
     show_outcome(reports[-1], as_json)
     if not as_json:

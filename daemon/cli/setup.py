@@ -31,7 +31,7 @@ def init(
     from twinless.protocol.identity import SecretKey
 
     if not re.fullmatch(NAME_PATTERN, name):
-        raise InputError(f"A party's name should be {NAME_RULE}.")
+        raise InputError(f"a party's name should be {NAME_RULE}.")
     key_file, config_file = folder / f"{name}.key", folder / DEFAULT_CONFIG
     for path in (key_file, config_file):
         if os.path.lexists(path):
@@ -100,6 +100,6 @@ def broker_config(
     named = all(re.fullmatch(NAME_PATTERN, peer) for peer in peers)
     if len(parties) > 1 or len(peers) < len(shovels) or not named:
         raise InputError(
-            "Name the one party that owns the broker, and --shovel PEER=URL once a peer."
+            "name the one party that owns the broker, and --shovel PEER=URL once a peer."
         )
     print_json(shovel_definitions(parties[0], peers, os.environ, vhost=vhost, control=control))

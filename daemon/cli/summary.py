@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from twinless.daemon.cli import terminal
+from twinless.daemon.cli.failing import no_further_json
 from twinless.daemon.cli.terminal import Cell, count, duration, heading, say, size, table
 from twinless.daemon.control.asking import summary_of
 from twinless.daemon.report import Report, StageCost, Summary
@@ -18,7 +19,8 @@ def show_outcome(report: Report, as_json: bool) -> None:
         about = {"status", "run", "job", "request_id", "failure"}
         figures = report.summary.model_dump(mode="json") if report.summary else {}
         terminal.print_json(report.model_dump(mode="json", include=about) | figures)
-    summary = summary_of(report)
+    with no_further_json():
+        summary = summary_of(report)
     if not as_json:
         say(verdict(summary), "bold green" if summary.common else "bold yellow")
         say()

@@ -47,12 +47,12 @@ def id_texts(ids: Iterable[Id] | None, width: int) -> list[str | list[str]] | No
         rows: list[Any] = [row if isinstance(row, list | tuple) else [row] for row in ids]
         texts = [[x if isinstance(x, str) else str(index(x)) for x in row] for row in rows]
     except TypeError:
-        raise InputError("The IDs should be a list of texts or whole numbers.") from None
+        raise InputError("the IDs should be a list of texts or whole numbers.") from None
     if any(len(row) != width for row in texts):
-        raise InputError(f"Each ID should have {width} part(s), one for each ID column.")
+        raise InputError(f"each ID should have {width} part(s), one for each ID column.")
     if not 0 < len(texts) <= MAX_REQUEST_IDS:
         raise InputError(
-            f"A request names 1 to {MAX_REQUEST_IDS:,} IDs, not {len(texts):,}. "
+            f"a request names 1 to {MAX_REQUEST_IDS:,} IDs, not {len(texts):,}. "
             "To examine every row, leave the list out."
         )
     return [row[0] if width == 1 else row for row in texts]
@@ -76,7 +76,7 @@ async def last_report(
 ) -> Report:
     report = (await last_reply(replies, on_report)).report
     if report is None:
-        raise TwinlessError("The daemon answered without a report. See `twinless status`.")
+        raise TwinlessError("the daemon answered without a report. See `twinless status`.")
     return report
 
 
@@ -87,14 +87,14 @@ def summary_of(report: Report) -> Summary:
     if failure := report.failure:
         kind = InputError if failure.bad_input else TwinlessError
         raise kind(failure.text, failure.reason, failure.party)
-    raise TwinlessError(f"Run {report.run} is not over. See `twinless status {report.run}`.")
+    raise TwinlessError(f"run {report.run} is not over. See `twinless status {report.run}`.")
 
 
 def confirm_cancelled(report: Report) -> None:
     """Raises unless the run ended with nothing removed."""
     if report.status != "failed":
         raise TwinlessError(
-            f"It is too late to cancel run {report.run}. See `twinless status {report.run}`."
+            f"it is too late to cancel run {report.run}. See `twinless status {report.run}`."
         )
 
 

@@ -98,7 +98,7 @@ class Monitor:
             server = await asyncio.start_server(answer, host, port)
         except OSError as error:
             raise InputError(
-                f"Cannot listen on {address}: {error.strerror}. Change the setting `monitor`."
+                f"cannot listen on {address}: {error.strerror}. Change the setting `monitor`."
             ) from None
         with closing(server):  # without waiting for clients that never finish their request
             await asyncio.Future()

@@ -34,11 +34,11 @@ def load_config(
         text = path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
         raise InputError(
-            f"There is no configuration at {path}. "
+            f"there is no configuration at {path}. "
             "Name it with --config, or make one with `twinless init NAME`."
         ) from None
     except OSError as error:
-        raise InputError(f"Cannot read the configuration {path}: {error.strerror}.") from None
+        raise InputError(f"cannot read the configuration {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     try:
@@ -55,7 +55,7 @@ def load_key(config: Config) -> SecretKey:
         text, status = path.read_text(errors="replace"), path.stat()
     except OSError as error:
         raise InputError(
-            f"Cannot read the key {path}: {error.strerror}. "
+            f"cannot read the key {path}: {error.strerror}. "
             "Set `key` to the file that `twinless init` wrote."
         ) from None
     try:
@@ -65,7 +65,7 @@ def load_key(config: Config) -> SecretKey:
     # A service manager hands a secret over through the group of a file that it owns itself.
     strangers = stat.S_IRWXO | (stat.S_IRWXG if status.st_uid == os.geteuid() else 0)
     if status.st_mode & strangers:
-        raise InputError(f"Other users can read or change the key. Run `chmod 600 {path}`.")
+        raise InputError(f"other users can read or change the key. Run `chmod 600 {path}`.")
     for peer, pinned in config.peers.items():
         if PublicKey.parse(pinned) == key.public:
             raise InputError(
@@ -78,7 +78,7 @@ def find_job(config: Config, name: str) -> Job:
     if name not in config.jobs:
         known = f"the jobs are {', '.join(config.jobs)}." if config.jobs else "add a [jobs.NAME]."
         advice = did_you_mean(name, config.jobs) or known
-        raise InputError(f"The configuration has no job {name}; {advice}")
+        raise InputError(f"the configuration has no job {name}; {advice}")
     return config.jobs[name]
 
 

@@ -53,7 +53,7 @@ def test_the_samples_write_only_where_the_unit_lets_them(samples, service):
 def test_the_unit_does_not_restart_on_bad_settings(service, tmp_path, capsys):
     *words, config = shlex.split(service["ExecStart"])[1:]
     assert main([*words, f"{tmp_path}{config}"]) == int(service["RestartPreventExitStatus"])
-    assert "There is no configuration" in capsys.readouterr().err
+    assert "there is no configuration" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")

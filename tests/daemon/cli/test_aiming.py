@@ -53,7 +53,7 @@ def test_a_column_counts_in_the_files_that_have_it(specs):
     ("options", "complaint"),
     [
         ({"id": ["a:id"]}, "Add --id b:COLUMN"),
-        ({"clean": ["hmoe=digits"]}, "No file has a column 'hmoe'"),
+        ({"clean": ["hmoe=digits"]}, "no file has a column 'hmoe'"),
         ({"columns": ["home"]}, "b.csv has none of --columns"),
         ({"clean": ["home=lower"]}, "write COLUMN=KIND"),
         ({"bags": ["home,mobile"]}, "write NAME=COLUMN"),

@@ -13,6 +13,7 @@ import pytest
 from tests.support.manual import DOCS, write_tables
 from tests.support.network import TWINLESS, finish
 from twinless.daemon.cli import main
+from twinless.daemon.report import Failure
 from twinless.daemon.settings.loading import load_config, load_key
 from twinless.protocol.identity import SecretKey
 
@@ -68,8 +69,8 @@ def test_shared_options_stand_before_or_after_the_command(capsys, words):
         ("status 2027", "no run here starts with"),
         ("undo 2027", "no run here starts with"),
         ("serve --config none.toml", "no configuration at none.toml"),
-        ("local bank.csv shop.csv --id id --out out", "Missing option '--match'"),
-        ("local bank.csv shop.csv --id id --match ordered", "Missing option '--out'"),
+        ("local bank.csv shop.csv --id id --out out", "error: missing option '--match'"),
+        ("local bank.csv shop.csv --id id --match ordered", "error: missing option '--out'"),
         ("broker-config mill farm", "TWINLESS_PASSWORD_MILL"),
         ("broker-config --shovel amqps://u:hunter2@mq?a=b", "--shovel PEER=URL"),
     ],
@@ -81,6 +82,12 @@ def test_bad_usage_gets_two_lines_and_status_2(capsys, words, complaint):
     out, err = capsys.readouterr()
     assert (out, len(err.splitlines()) <= 2, "hunter2" in err) == ("", True, False)
     assert complaint in err
+
+    assert main([*words.split(), "--json"]) == 2
+    result = json.loads(capsys.readouterr().out)
+    failure = Failure.model_validate(result["failure"] | {"party": ""})
+    assert (result["status"], failure.bad_input) == ("failed", True)
+    assert failure.text.split() == err.split()[1:]
 
 
 def test_a_fault_shows_neither_a_traceback_nor_its_text(capsys, monkeypatch):
@@ -126,8 +133,8 @@ def test_a_closed_pipe_is_quiet(words):
 
 def test_a_bad_table_gets_status_2_and_no_output(tmp_path):
     (tmp_path / "shop.csv").write_text("id,town\n1,Lyon\n1,Graz\n")
-    done = finish(begin(*LOCAL), status=2)
-    assert done.stdout == ""
+    done = finish(begin(*LOCAL, "--json"), status=2)
+    assert json.loads(done.stdout)["failure"]["party"] == "shop"
     assert re.search(r"^error: .*shop\.csv.* line 2, line 3", done.stderr, re.MULTILINE)
     assert not list((tmp_path / "out").rglob("*"))
 

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import typer
 
 from tests.support.reports import RUN, finished
 from twinless.daemon.cli import terminal
@@ -8,7 +9,7 @@ from twinless.daemon.cli.progress import Pace, show_progress
 from twinless.daemon.cli.records import show_record, show_records
 from twinless.daemon.cli.summary import show_outcome
 from twinless.daemon.report import Failure, Progress
-from twinless.protocol.errors import Reason, TwinlessError
+from twinless.protocol.errors import Reason
 
 
 def running(stage, done=0, total=0, failure=None):
@@ -65,12 +66,14 @@ def test_json_has_the_summary_on_top_and_no_cells(capsys):
     assert "cell" not in text
 
 
-def test_a_failure_is_printed_as_json_and_raised(capsys):
+def test_a_failure_is_printed_as_json_and_ends_the_command(capsys):
     failure = Failure(reason=Reason.ABSENT, party="shop", text="shop is away.")
     report = running(None, failure=failure).model_copy(update={"status": "failed"})
-    with pytest.raises(TwinlessError, match="shop is away"):
+    with pytest.raises(typer.Exit) as caught:
         show_outcome(report, as_json=True)
-    assert json.loads(capsys.readouterr().out)["failure"]["reason"] == "absent"
+    out, err = capsys.readouterr()
+    assert json.loads(out)["failure"]["reason"] == "absent"
+    assert (err, caught.value.exit_code) == ("error: shop is away.\n", 1)
 
 
 def test_the_pace_belongs_to_the_current_stage():

@@ -34,7 +34,7 @@ def test_ids_are_read_as_people_save_them(tmp_path, data, columns, ids):
         (b'"1\n2\n', ONE, "not a list of IDs"),
         (b"a,1\n\nb\n", TWO, "line 3 should have 2"),
         pytest.param(b"1\n" * (MAX_REQUEST_IDS + 1), ONE, "Name fewer", id="too many"),
-        (None, ONE, "Cannot read"),
+        (None, ONE, "cannot read"),
     ],
 )
 def test_a_list_that_cannot_be_used_is_refused(tmp_path, data, columns, complaint):

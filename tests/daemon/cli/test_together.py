@@ -114,6 +114,7 @@ def test_undo_puts_the_rows_back(network, client):
         assert json.loads(bank.command("undo", run[:-2], "--json").stdout)["restored"] == 1
         assert database.execute("SELECT count(*) FROM t").fetchone() == (4,)
     assert bank.latest().undone
+    assert json.loads(bank.command("cancel", run, "--json", status=1).stdout)["status"] == "done"
     assert "never changes" in network["shop"].command("undo", run, status=2).stderr
 
 
@@ -125,7 +126,9 @@ def test_a_request_waits_for_the_daemon_and_can_be_cancelled(idle):
     with pytest.raises(TimeoutError):
         Client(bank.folder / "twinless.toml").run("customers", request_id="early", timeout=0.2)
     bank.settings["greeting_patience"] = 600
-    impatient, patient = (bank.begin("run", "customers", "--request-id", "early") for _ in "ab")
+    impatient, patient = (
+        bank.begin("run", "customers", "--request-id", "early", "--json") for _ in "ab"
+    )
     assert "not up" in impatient.stderr.readline()
     bank.start()
     while not (line := impatient.stderr.readline()).startswith("Run "):
@@ -134,7 +137,9 @@ def test_a_request_waits_for_the_daemon_and_can_be_cancelled(idle):
     impatient.send_signal(signal.SIGINT)
     assert finish(impatient, status=130).stderr.endswith(f"twinless cancel {run}\n")
     assert "Nothing was removed" in bank.command("cancel", run).stdout
-    assert "cancelled" in finish(patient, status=1).stderr
+    done = finish(patient, status=1)
+    assert "cancelled" in done.stderr
+    assert json.loads(done.stdout)["run"] == run
 
 
 def test_asking_the_daemon_imports_no_heavy_library(network):

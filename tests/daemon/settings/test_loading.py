@@ -156,7 +156,7 @@ def test_a_key_that_others_can_reach_is_refused(load, mode):
 def test_a_wrong_key_file_is_refused(load):
     with pytest.raises(InputError, match="own public key"):
         load_key(load("#peers", f'mill = "{BANK.public}"'))
-    with pytest.raises(InputError, match="Cannot read the key"):
+    with pytest.raises(InputError, match="cannot read the key"):
         load_key(load("bank.key", "none.key"))
     with pytest.raises(InputError, match="not a secret key"):
         load_key(load("bank.key", "twinless.toml"))
