@@ -38,7 +38,7 @@ class FileHolder:
         self.source = path.absolute()
 
     def split(self, folder: Path) -> tuple[Path, Path]:
-        # An earlier run into this folder may have left files of another format.
+        # The user may have saved an earlier result here in another format.
         kept = max(folder.glob("kept.*"), key=lambda path: path.stat().st_mtime_ns)
         return kept, kept.with_name(kept.name.replace("kept", "removed", 1))
 

@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -19,7 +20,11 @@ GAP = "  "
 
 def printable(text: str) -> str:
     """Spell out control characters, such as those that move the cursor or reverse the text."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return "".join(char if _is_visible(char) else ascii(char)[1:-1] for char in text)
+
+
+def _is_visible(char: str) -> bool:
+    return char.isprintable() or unicodedata.category(char) == "Zs"  # wide and no-break spaces
 
 
 def styled(cell: Cell) -> Text:

@@ -2,15 +2,15 @@
 
 import asyncio
 import logging
-import shutil
-import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 import structlog
 
+from twinless.daemon.control.asking import summary_of
 from twinless.daemon.control.messages import Request
 from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.journal import history
@@ -19,6 +19,7 @@ from twinless.daemon.report import Failure, Report
 from twinless.daemon.runs import samples
 from twinless.daemon.settings.config import Config, Job
 from twinless.daemon.tables.spec import TableSpec
+from twinless.daemon.trial import results
 from twinless.daemon.trial.memory import MemoryDesk, MemoryNetwork, MemoryPost, Tap
 from twinless.daemon.workers.hosts import TableHosts
 from twinless.daemon.workers.pool import Pool
@@ -27,7 +28,6 @@ from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.identity import SecretKey
 
 _JOB = "local"
-_LEADERS_FILES = ("groups.csv", "summary.json")
 
 
 async def run_local(
@@ -48,7 +48,9 @@ async def run_local(
 
     Writes out/<party>/kept.* and removed.*, out/groups.csv and out/summary.json.
     """
-    _check_parties(tables, out)
+    _check_tables(tables)
+    if not dry_run:
+        results.check_room(tables, out)
     settings = {"match": match, "method": method, "group": group, "align": align}
     request = Request(
         request_id=_JOB,
@@ -57,7 +59,7 @@ async def run_local(
         dry_run=dry_run,
         samples=True,
     )
-    with _scratch(None if dry_run else out) as scratch:
+    with results.scratch_in(None if dry_run else out) as scratch:
         keys = {party: SecretKey.generate() for party in tables}
         configs = {
             party: _config(party, keys, scratch, spec, max_removed=max_removed, **settings)
@@ -73,31 +75,18 @@ async def run_local(
                 raise await _cause(report.failure, configs)
         report.samples = samples.take(configs[report.leader].state, report.run)
         if not dry_run:
-            _collect(report, configs, out)
+            made = {party: it.jobs[_JOB].output / report.run for party, it in configs.items()}
+            results.deliver(summary_of(report), made, tables, out)
     return report
 
 
-@contextmanager
-def _scratch(parent: Path | None) -> Iterator[Path]:
-    """A private folder; inside `parent`, so that results can be renamed into place."""
-    if parent:
-        parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".twinless-", dir=parent) as folder:
-        yield Path(folder).absolute()
-
-
-def _check_parties(tables: Mapping[str, TableSpec], out: Path) -> None:
+def _check_tables(tables: Mapping[str, TableSpec]) -> None:
     if not 2 <= len(tables) <= MAX_PARTIES:
         raise InputError(f"a run takes 2 to {MAX_PARTIES} tables, not {len(tables)}.")
-    for party in tables:
-        if party in ("", ".", "..", *_LEADERS_FILES) or "/" in party or not party.isprintable():
-            raise InputError(f"{party!r} cannot name a party's folder. Choose another name.")
-    folders = {(out / party).resolve() for party in tables}
     for spec in tables.values():
-        path = spec.path.resolve()
-        among_outputs = path.parent in folders and path.name.startswith(("kept.", "removed."))
-        if among_outputs or path in [(out / name).resolve() for name in _LEADERS_FILES]:
-            raise InputError(f"the results would overwrite {spec.source}. Choose another folder.")
+        if not spec.is_database and os.access(spec.path, os.F_OK) and not spec.path.is_file():
+            raise InputError(f"{spec.source} is a folder or a pipe. Give each table as one file.")
+    results.check_names(tables)
 
 
 def _config(
@@ -144,17 +133,3 @@ async def _cause(failure: Failure, configs: Mapping[str, Config]) -> TwinlessErr
             party, failure = failure.finder, reports[0].failure
     kind = InputError if failure.bad_input else TwinlessError
     return kind(f"{party}: {failure.text}", failure.reason, failure.party)
-
-
-def _collect(report: Report, configs: Mapping[str, Config], out: Path) -> None:
-    assert report.summary is not None
-    for party, config in configs.items():
-        results = config.jobs[_JOB].output / report.run
-        (out / party).mkdir(mode=0o750, exist_ok=True)
-        for path in results.iterdir():
-            if path.name == "groups.csv":
-                shutil.move(path, out / path.name)
-            elif path.name != "summary.json":
-                shutil.move(path, out / party / path.name)
-    report.summary.output = str(out)
-    (out / "summary.json").write_bytes(report.summary.as_file())

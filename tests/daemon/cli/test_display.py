@@ -66,6 +66,10 @@ def test_json_has_the_summary_on_top_and_no_cells(capsys):
     assert "cell" not in text
 
 
+def test_wide_and_no_break_spaces_are_not_spelt_out():
+    assert terminal.printable("a\u3000b\xa0c\u2028") == "a\u3000b\xa0c\\u2028"
+
+
 def test_a_failure_is_printed_as_json_and_ends_the_command(capsys):
     failure = Failure(reason=Reason.ABSENT, party="shop", text="shop is away.")
     report = running(None, failure=failure).model_copy(update={"status": "failed"})
