@@ -39,8 +39,12 @@ def init(
     key = SecretKey.generate()
     template = Template(resources.files(__package__).joinpath("template.toml").read_text())
     peer = "bank" if name == "shop" else "shop"
-    folder.mkdir(parents=True, exist_ok=True)
-    _create(key_file, key.reveal() + "\n")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        _create(key_file, key.reveal() + "\n")
+    except OSError as error:
+        cause = "Not a directory" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"cannot write in {folder} ({cause}). Choose another --dir.") from None
     _create(config_file, template.safe_substitute(name=name, peer=peer, public_key=key.public))
     tell(
         f"Wrote {key_file} (keep it secret) and {config_file} (finish it, then run "

@@ -14,6 +14,7 @@ from twinless.protocol.identity import PublicKey
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 NAME_RULE = "up to 64 letters, digits, '-' and '_', starting with a letter or digit"
+MOVE_TO_TOP = "move it to the top of the file, above the first [section]"
 
 
 class Job(TableSpec):
@@ -77,7 +78,8 @@ class Config(Settings):
             try:
                 holder = holders.setdefault(PublicKey.parse(text), peer)
             except InputError as error:
-                yield f"peers.{peer}: {error}"
+                fault = f"this is no peer; {MOVE_TO_TOP}" if peer in Config.model_fields else error
+                yield f"peers.{peer}: {fault}"
             else:
                 if holder != peer:
                     yield f"peers.{peer}: {holder} has the same key; each party needs its own"

@@ -44,7 +44,9 @@ def load_config(
     try:
         return _anchor(_parse(tomllib.loads(text), needs, job), path.absolute().parent)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        twice = re.search("twice|overwrite", str(error))
+        remedy = " A section or setting may stand only once; keep one." if twice else ""
+        raise InputError(f"{path} is not valid TOML: {error}.{remedy}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

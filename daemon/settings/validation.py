@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from twinless.daemon.settings.config import NAME_RULE, Config, Job, Limits, Tls
+from twinless.daemon.settings.config import MOVE_TO_TOP, NAME_RULE, Config, Job, Limits, Tls
 from twinless.daemon.tables.spec import Settings
 from twinless.protocol.errors import InputError
 
@@ -63,7 +63,9 @@ def _explain(model: type[Settings], fault: ErrorDetails) -> str:
     setting, kind = path[depth], fault["type"]
 
     if setting not in model.model_fields:
-        text = f"unknown setting; {_advice(model, setting)}"
+        text = f"unknown setting; {_advice(model, setting, fault['input'])}"
+    elif setting == "peers" and path[-1] != setting and path[-1] in Config.model_fields:
+        text = f"this is no peer; {MOVE_TO_TOP}"
     elif kind == "missing" and len(path) == depth + 1:
         text = f"not set; {_REMEDIES.get(setting, 'add this setting')}"
     elif setting in _FORMS and kind != "dict_type":
@@ -80,9 +82,11 @@ def _explain(model: type[Settings], fault: ErrorDetails) -> str:
     return f"{'.'.join(path)}: {text}"
 
 
-def _advice(model: type[Settings], setting: str) -> str:
+def _advice(model: type[Settings], setting: str, value: object) -> str:
+    if isinstance(value, str) and value.startswith("twinless1"):
+        return "a peer's key belongs in the section [peers]"
     if model is not Config and setting in Config.model_fields:
-        return "move it to the top of the file, above the first [section]"
+        return MOVE_TO_TOP
     if model is Config and setting in Job.model_fields:
         return "move it into a [jobs.NAME] section"
     return did_you_mean(setting, model.model_fields) or (

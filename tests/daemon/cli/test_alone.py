@@ -38,8 +38,12 @@ def test_init_writes_a_private_key_and_a_configuration_that_loads(tmp_path, caps
     assert capsys.readouterr().out == f"{load_key(config).public}\n"
     assert config.key.stat().st_mode & 0o777 == 0o600
 
-    finished = re.sub(r"^# (?=\[jobs|[\w.]+ = )", "", path.read_text(), flags=re.MULTILINE)
-    path.write_text(finished.replace("twinless1...", str(SecretKey.generate().public)))
+    written, shop = path.read_text(), str(SecretKey.generate().public)
+    path.write_text(f'{written}workers = 1\n[peers]\nshop = "{shop}"\n')
+    assert load_config(path).peers == {"shop": shop}
+
+    finished = re.sub(r"^# (?=\[|[\w.]+ = )", "", written, flags=re.MULTILINE)
+    path.write_text(finished.replace("twinless1...", shop))
     assert load_config(path).jobs["customers"].parties == ("bank", "shop")
 
 
@@ -64,6 +68,7 @@ def test_shared_options_stand_before_or_after_the_command(capsys, words):
     ("words", "complaint"),
     [
         ("stauts", "Did you mean 'status'?"),
+        ("init mill --dir bank.csv", "Choose another --dir"),
         ("run", "See `twinless run --help`"),
         ("run customers", "no job customers"),
         ("status 2027", "no run here starts with"),
@@ -71,6 +76,8 @@ def test_shared_options_stand_before_or_after_the_command(capsys, words):
         ("serve --config none.toml", "no configuration at none.toml"),
         ("local bank.csv shop.csv --id id --out out", "error: missing option '--match'"),
         ("local bank.csv shop.csv --id id --match ordered", "error: missing option '--out'"),
+        ("local bank.csv . --id id --match ordered --dry-run", "a folder or a pipe"),
+        ("local bank.csv shop.csv --id id --match ordered --out shop.csv/o", "not a folder"),
         ("broker-config mill farm", "TWINLESS_PASSWORD_MILL"),
         ("broker-config --shovel amqps://u:hunter2@mq?a=b", "--shovel PEER=URL"),
     ],
@@ -136,7 +143,7 @@ def test_a_bad_table_gets_status_2_and_no_output(tmp_path):
     done = finish(begin(*LOCAL, "--json"), status=2)
     assert json.loads(done.stdout)["failure"]["party"] == "shop"
     assert re.search(r"^error: .*shop\.csv.* line 2, line 3", done.stderr, re.MULTILINE)
-    assert not list((tmp_path / "out").rglob("*"))
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -146,7 +153,7 @@ def test_an_interrupted_run_is_quiet_and_leaves_nothing(tmp_path, number):
         pass
     (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
     assert "Traceback" not in finish(process, status=128 + number).stderr
-    assert not list((tmp_path / "out").rglob("*"))
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_demo_removes_what_a_plain_join_would():
