@@ -1,20 +1,20 @@
 """Commands that work on this party's journal, whether or not its daemon runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, Json, RunId
+from twinless.daemon.cli.options import DEFAULT_CONFIG, RUN_HELP, ConfigFile, Json, RunId
 from twinless.daemon.cli.terminal import count, print_json, say, tell
 from twinless.protocol.errors import InputError
 
+if TYPE_CHECKING:
+    from twinless.daemon.report import Report
+
 
 def status(
-    run: Annotated[
-        str | None,
-        typer.Argument(metavar="RUN", help="A run's ID, the start of it, or a request's ID."),
-    ] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help=RUN_HELP)] = None,
     limit: Annotated[
         int, typer.Option(min=0, metavar="N", help="How many runs to list; 0 lists all.")
     ] = 20,
@@ -36,12 +36,7 @@ def status(
         if limit and len(reports) == limit and not as_json:
             tell(f"These are the newest {limit}; --limit 0 lists all.")
     else:
-        try:
-            reports = [journal.look_up(state, run)]
-        except InputError:
-            reports = [report for report in journal.history(state) if report.request_id == run]
-            if not reports:
-                raise
+        reports = [_find(state, run)]
         if as_json:
             print_json(reports[0].model_dump(mode="json"))
         else:
@@ -66,12 +61,30 @@ def undo(run: RunId, config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False)
         tell("Only this party's table changed. To stay in line, each peer undoes the run too.")
 
 
+def run_of(state: Path, name: str) -> str:
+    """The ID of the run that a request of this name began; if there is none, `name` itself."""
+    from twinless.daemon import journal
+
+    return next((it.run for it in journal.history(state) if it.request_id == name), name)
+
+
+def _find(state: Path, name: str) -> "Report":
+    from twinless.daemon import journal
+
+    try:
+        return journal.look_up(state, run_of(state, name))
+    except InputError as error:
+        if journal.daemon_is_running(state):
+            raise
+        raise InputError(f"{error}\nA queued request shows only once the daemon is up.") from None
+
+
 def _undo(config: Path, run: str) -> tuple[str, int]:
     from twinless.daemon import journal
     from twinless.daemon.settings.loading import find_job, load_config
 
     state = load_config(config, needs=[]).state
-    report = journal.look_up(state, run)
+    report = _find(state, run)
     job = find_job(load_config(config, needs=["sources"], job=report.job), report.job)
     if not report.over:
         raise InputError(f"run {report.run} is not over. Wait for it, or stop it with `cancel`.")

@@ -13,13 +13,14 @@ T = TypeVar("T")
 
 DEFAULT_CONFIG = Path("twinless.toml")
 LOG_LEVELS = ("debug", "info", "warning", "error", "critical")
+RUN_HELP = "A run's ID, the start of it, or a request's ID."
 
 ConfigFile = Annotated[
     Path, typer.Option("--config", "-c", metavar="FILE", help="This party's configuration.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Give the result as JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")]
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's ID, or the start of it.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
 
 
 def start_logs(default: str, json: bool | None = None) -> None:

@@ -1,14 +1,17 @@
 """Commands that talk to this party's daemon through its queues."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from twinless.daemon.cli.failing import no_further_json
+from twinless.daemon.cli.history import run_of
 from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, DryRun, Json, RunId, finish
 from twinless.daemon.cli.terminal import print_json, say, tell
+from twinless.protocol.errors import TwinlessError
 
 if TYPE_CHECKING:
     from twinless.daemon.control.messages import Request
@@ -94,8 +97,11 @@ def cancel(
     from twinless.daemon.control.asking import cancel_request, confirm_cancelled
     from twinless.daemon.settings.loading import load_config
 
+    settings = load_config(config, needs=["control"])
+    with suppress(TwinlessError, OSError):  # the journal may be closed to this user
+        run = run_of(settings.state, run)
     request = cancel_request(run, force)
-    report = finish(_ask(load_config(config, needs=["control"]), request, not no_wait))
+    report = finish(_ask(settings, request, not no_wait))
     if report is None:
         _show_queued(request, as_json)
         return
@@ -157,6 +163,8 @@ def _notice(text: str) -> None:
 def _show_queued(request: "Request", as_json: bool) -> None:
     if as_json:
         print_json({"status": "queued", "request_id": request.request_id})
+    elif request.action == "cancel":
+        tell(f"The request to cancel is queued. See `twinless status {request.run}`.")
     else:
         tell("The request is queued, under this ID:")
         say(request.request_id)

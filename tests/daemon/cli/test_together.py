@@ -122,6 +122,7 @@ def test_a_request_waits_for_the_daemon_and_can_be_cancelled(idle):
     bank = idle["bank"]
     queued = bank.command("run", "customers", "--no-wait", "--request-id", "early")
     assert (queued.stdout, "not up" in queued.stderr) == ("early\n", True)
+    assert "queued request" in bank.command("status", "early", status=2).stderr
     assert "not up" in bank.command("cancel", "2027", "--no-wait").stderr
     with pytest.raises(TimeoutError):
         Client(bank.folder / "twinless.toml").run("customers", request_id="early", timeout=0.2)
@@ -136,7 +137,7 @@ def test_a_request_waits_for_the_daemon_and_can_be_cancelled(idle):
     run = line.split()[1]
     impatient.send_signal(signal.SIGINT)
     assert finish(impatient, status=130).stderr.endswith(f"twinless cancel {run}\n")
-    assert "Nothing was removed" in bank.command("cancel", run).stdout
+    assert "Nothing was removed" in bank.command("cancel", "early").stdout
     done = finish(patient, status=1)
     assert "cancelled" in done.stderr
     assert json.loads(done.stdout)["run"] == run
