@@ -1,11 +1,16 @@
 """What a party says about a run: to `status`, to whoever asked, and in summary.json."""
 
-from datetime import datetime
+import secrets
+from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import BaseModel
 
 from twinless.protocol.errors import Reason
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(8)}"
 
 
 class StageCost(BaseModel):

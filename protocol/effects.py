@@ -75,7 +75,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Halt:
-    """Stop every call under way and drop the keys that workers hold; the epoch is over."""
+    """Stop every call under way; the epoch is over."""
 
 
 @dataclass(frozen=True)

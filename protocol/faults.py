@@ -12,7 +12,7 @@ _EXPLANATIONS = {
     Reason.TERMS: 'the term "{term}" differs between parties; {finder} has {value}. '
     "Agree on one, and set it at every party.",
     Reason.LIMIT: f"the run is past a limit that {{finder}} has set. {_ASK}",
-    Reason.BUSY: "{culprit} has as many runs as it allows. Run again later.",
+    Reason.BUSY: f"{{culprit}} cannot take the run now. {_ASK}",
     Reason.ABSENT: "{culprit} did not answer {finder}. Run `twinless check` at both.",
     Reason.SILENT: "{culprit} fell silent, says {finder}. Run again once it is back.",
     Reason.STALLED: "{finder} waited in vain for {culprit}. Run `twinless check` at both.",

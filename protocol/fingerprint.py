@@ -9,6 +9,7 @@ spanning bag it does not matter which column, or which party, holds a value.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from twinless.protocol.terms import EVERYTHING, bag_label
 
 
 @dataclass(frozen=True)
-class Layout:
+class Bags:
     """The columns of each bag."""
 
     own: tuple[tuple[str, ...], ...]
@@ -46,29 +47,31 @@ class Layout:
             )
         return cls(tuple(own), shared)
 
-    def encode_own(self, cells: pl.DataFrame) -> pl.Series | None:
-        """Each row's own bags as "length:value" for every cell, sorted within each bag."""
-        parts: list[pl.Expr] = []
+    def encode_own(self, cells: pl.DataFrame) -> list[bytes]:
+        """Each row's own bags, each sorted: the lengths of all their cells, then the cells."""
+        values: list[pl.Expr] = []
         for bag in self.own:
             # By place, because polars would take some names for patterns.
-            values = [pl.nth(cells.get_column_index(column)) for column in bag]
-            if len(values) > 1:
-                ordered = pl.concat_list(values).list.sort()
-                values = [ordered.list.get(index) for index in range(len(bag))]
-            for value in values:
-                parts += [value.str.len_bytes(), value]
-        return cells.select(pl.concat_str(parts, separator=":")).to_series() if parts else None
+            members = [pl.nth(cells.get_column_index(column)) for column in bag]
+            if len(members) > 1:
+                ordered = pl.concat_list(members).list.sort()
+                members = [ordered.list.get(index) for index in range(len(bag))]
+            values += members
+        own = cells.select(value.alias(str(place)) for place, value in enumerate(values))
+        lengths = own.select(pl.all().str.len_bytes()).to_numpy(order="c").astype("<u4")
+        texts = own.select(pl.concat_str(pl.all()).cast(pl.Binary)).to_series()
+        return list(map(add, lengths.view(f"V{4 * own.width}").ravel().tolist(), texts.to_list()))
 
 
 class Fingerprints:
     """The fingerprints of the common rows, in the agreed order, from chunks in source order."""
 
     def __init__(
-        self, layout: Layout, fold: Fold, own_key: bytes, run_key: bytes, slots: Positions
+        self, bags: Bags, fold: Fold, own_key: bytes, run_key: bytes, slots: Positions
     ) -> None:
         """`slots` gives each source row's place in the agreed order, or -1."""
-        self._layout, self._fold, self._own_key, self._slots = layout, fold, own_key, slots
-        self._bag_keys = {label: derive("bag key", run_key, label) for label in layout.shared}
+        self._bags, self._fold, self._own_key, self._slots = bags, fold, own_key, slots
+        self._bag_keys = {label: derive("bag key", run_key, label) for label in bags.shared}
         common = int(np.count_nonzero(slots >= 0))
         self.values = np.empty(common, f"V{fold.width}")
         #: A quick hash of each row's own bags, for the check that a removed row leaves a twin.
@@ -83,14 +86,14 @@ class Fingerprints:
             cells, slots = cells.filter(wanted), slots[wanted]
         if not len(slots):
             return
-        own = self._layout.encode_own(cells)
-        if own is not None:
-            self.likeness[slots] = own.hash().to_numpy()
+        own = self._bags.encode_own(cells) if self._bags.own else []
+        if own:
+            self.likeness[slots] = np.fromiter(map(hash, own), np.int64, len(own)).view(np.uint64)
         self.values[slots] = np.frombuffer(self._fold(self._terms(own, cells)), self.values.dtype)
 
-    def _terms(self, own: pl.Series | None, cells: pl.DataFrame) -> Iterator[Term]:
-        if own is not None:
-            yield self._own_key, own.cast(pl.Binary).to_list()
-        for label, columns in self._layout.shared.items():
+    def _terms(self, own: list[bytes], cells: pl.DataFrame) -> Iterator[Term]:
+        if own:
+            yield self._own_key, own
+        for label, columns in self._bags.shared.items():
             for column in columns:
                 yield self._bag_keys[label], cells.get_column(column).cast(pl.Binary).to_list()

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from twinless.protocol import removal
 from twinless.protocol.alignment.roster import Roster
-from twinless.protocol.digests import as_digests
+from twinless.protocol.digests import Digests, as_digests
 from twinless.protocol.errors import SourceChanged, TwinlessError, bad_message
 from twinless.protocol.hashing import derive
 from twinless.protocol.methods.base import Fold
@@ -122,11 +122,11 @@ class Holding:
 
     def begin_fingerprints(self, fold: Fold, spanning: frozenset[bytes]) -> None:
         # Here, so that the daemon can name these methods without loading polars.
-        from twinless.protocol.fingerprint import Fingerprints, Layout
+        from twinless.protocol.fingerprint import Bags, Fingerprints
 
-        layout = Layout.of(self._snapshot, spanning)
+        bags = Bags.of(self._snapshot, spanning)
         own_key, run_key = self._secret("own bags key"), self._shelf["run-key"]
-        self._fingerprints = Fingerprints(layout, fold, own_key, run_key, self._slots())
+        self._fingerprints = Fingerprints(bags, fold, own_key, run_key, self._slots())
         self._likeness = self._fingerprints.likeness
         self._chunks = self._table.cells()
 
@@ -149,6 +149,12 @@ class Holding:
     def keep_tags(self, batch: int, tags: bytes) -> None:
         self._shelf[f"tags-{batch}"] = tags
 
+    def _tags(self) -> Digests:
+        packed = bytearray()
+        for batch in range(self._batches):
+            packed += self._shelf[f"tags-{batch}"]
+        return as_digests(packed)
+
     def _forget_fingerprints(self) -> None:
         vars(self).pop("_fingerprints", None)
 
@@ -157,9 +163,8 @@ class Holding:
         self._forget_fingerprints()
         favoured = self._slots()[self._table.preference()]
         favoured = favoured[favoured >= 0]
-        tags = as_digests(b"".join(self._shelf[f"tags-{batch}"] for batch in range(self._batches)))
-        keepers = removal.find_keepers(tags, favoured)
-        del tags, favoured
+        keepers = removal.find_keepers(self._tags(), favoured)
+        del favoured
         common, removed = self.roster.common, keepers != np.arange(len(keepers))
         commanded = np.isin(common, self._outlet.commanded(), kind="table")
         spared = removal.find_spared(keepers, removed, commanded)

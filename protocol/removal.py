@@ -15,14 +15,17 @@ Mask = NDArray[np.bool_]
 
 def find_keepers(tags: Digests, favoured: Positions) -> Positions:
     """For every slot, the one that stays: of those with its tag, the first in `favoured`."""
-    order = favoured[sort_order(tags[favoured])]
-    tags = tags[order]
-    opens_group = np.ones(len(order), bool)
-    opens_group[1:] = tags[1:] != tags[:-1]
+    order = sort_order(tags)
+    opens_group = np.arange(len(order)) == 0
+    for word in tags.view(np.uint64).reshape(-1, 2).T:  # half the memory of a sorted copy
+        opens_group[1:] |= np.diff(word[order]) != 0
     starts = np.flatnonzero(opens_group)
-    keepers = np.empty_like(order)
-    keepers[order] = np.repeat(order[starts], np.diff(starts, append=len(order)))
-    return keepers
+    del tags
+    ranks = np.empty(len(order), np.uint32)
+    ranks[favoured] = np.arange(len(order), dtype=np.uint32)
+    best = np.minimum.reduceat(ranks[order], starts)
+    ranks[order] = np.repeat(best, np.diff(starts, append=len(order)))
+    return favoured[ranks]
 
 
 def find_spared(keepers: Positions, removed: Mask, commanded: Mask) -> Mask:

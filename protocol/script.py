@@ -32,7 +32,7 @@ class Resident:
     """An object with keys, which goes to each worker once rather than with every call.
 
     `compute(resident.method, ...)` runs on the worker's own copy, which may cache what it unpacks
-    (`functools.cached_property`) and is dropped when the epoch ends. Never change one.
+    (`functools.cached_property`) and is dropped when the run ends. Never change one.
     """
 
 

@@ -97,7 +97,7 @@ class Client:
                         submitted, waits = True, pauses()
                         tell(None if consumers else NO_DAEMON)
                         while reply := await self._next_reply(session, request, quiet):
-                            tell(None)
+                            tell(reply.notice)
                             yield reply
                             if reply.final:
                                 return

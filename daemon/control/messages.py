@@ -55,6 +55,8 @@ class Reply(BaseModel):
     findings: list[PeerFinding] | None = None
     #: Why the request was refused; nothing was started.
     error: str | None = None
+    #: Why the request has to wait in its queue.
+    notice: str | None = None
 
 
 class RemovalCommand(BaseModel):

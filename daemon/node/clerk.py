@@ -12,11 +12,10 @@ from twinless.daemon.journal import Entry
 from twinless.daemon.node.probes import Prober
 from twinless.daemon.node.services import Services
 from twinless.daemon.ports import Responder
-from twinless.daemon.report import Report
-from twinless.daemon.runs.account import new_run_id
+from twinless.daemon.report import Report, new_run_id
 from twinless.daemon.runs.briefs import deletes_from, terms_of
 from twinless.daemon.runs.registry import Registry
-from twinless.protocol.errors import InputError
+from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.hashing import derive
 from twinless.protocol.identity import SecretKey
 
@@ -62,9 +61,12 @@ class Clerk:
                 self._services.log.warning("request refused", action=request.action)
                 respond(Reply(request_id=request.request_id, final=True, error=str(error)))
                 return
+            except TwinlessError as error:  # the journal; the request will be delivered again
+                respond(Reply(request_id=request.request_id, final=False, notice=str(error)))
+                raise
             replier = _Replier(request.request_id, respond)
             if runner := self._runs.get(run):
-                runner.watch(replier)
+                runner.reporter.watch(replier)
             elif entry := await self._journal.by_run(run):
                 replier(entry.report)
 

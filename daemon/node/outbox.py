@@ -30,7 +30,8 @@ class Outbox:
         self._tried.clear()
         self._filled.set()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._tried.wait(), _COURTESY_SECONDS)
+            async with asyncio.timeout(_COURTESY_SECONDS):
+                await self._tried.wait()
 
     async def serve(self) -> None:
         while True:
@@ -42,7 +43,8 @@ class Outbox:
             if not self._filled.is_set():
                 self._tried.set()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._filled.wait(), _RETRY_SECONDS if stuck else None)
+                async with asyncio.timeout(_RETRY_SECONDS if stuck else None):
+                    await self._filled.wait()
 
     async def _drain(self) -> bool:
         try:

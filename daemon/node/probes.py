@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from twinless.daemon.control.messages import PeerFinding
-from twinless.daemon.runs.account import new_run_id
+from twinless.daemon.report import new_run_id
 from twinless.daemon.runs.briefs import consent, terms_of
 from twinless.daemon.settings.config import Config
 from twinless.protocol import faults

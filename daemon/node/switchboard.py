@@ -9,8 +9,8 @@ from twinless.daemon.journal import Entry
 from twinless.daemon.node.probes import Prober
 from twinless.daemon.node.services import Services
 from twinless.daemon.report import Report
-from twinless.daemon.runs.account import note_refusal
 from twinless.daemon.runs.briefs import consent, deletes_from
+from twinless.daemon.runs.outcome import refused
 from twinless.daemon.runs.registry import Registry
 from twinless.protocol.envelope import Channel
 from twinless.protocol.errors import Reason, TwinlessError
@@ -113,7 +113,7 @@ class Switchboard:
 
     async def _refuse(self, entry: Entry, error: TwinlessError) -> Entry:
         report = entry.report
-        note_refusal(entry, error, self._config.name)
+        entry = refused(entry, error, self._config.name)
         self._refusals[report.leader, report.created.date()] += 1
         if self._refusals[report.leader, report.created.date()] <= _RECORDED_REFUSALS:
             where = {"run": report.run, "job": report.job, "peer": report.leader}

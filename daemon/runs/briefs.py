@@ -1,6 +1,7 @@
 """From this party's settings to what the protocol needs to know of them."""
 
 from collections.abc import Iterable
+from urllib.parse import urlsplit
 
 from twinless.daemon.report import Report
 from twinless.daemon.settings.config import Config, Job
@@ -38,7 +39,8 @@ def terms_of(job: Job) -> Terms:
 
 
 def deletes_from(job: Job) -> str | None:
-    return job.table if job.apply == "delete" else None
+    """The database's name and the table. Not the host, which a failover may change."""
+    return f"{urlsplit(job.source).path} {job.table}" if job.apply == "delete" else None
 
 
 def consent(config: Config, peer: str, name: str, terms: Terms) -> Job:

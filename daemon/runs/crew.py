@@ -33,6 +33,10 @@ class Crew:
         self._calls: set[asyncio.Task[None]] = set()
         self._hiring = asyncio.Lock()
 
+    @property
+    def table_is_dead(self) -> bool:
+        return self._table is not None and not self._table.alive
+
     def start(
         self,
         work: Compute | Consult,
@@ -61,7 +65,6 @@ class Crew:
         for task in self._calls:
             task.cancel()
         await asyncio.gather(*self._calls, return_exceptions=True)
-        await self._services.executor.forget(self._run)
         await self._bury()
 
     async def commit(self, summary: Summary) -> Summary:
@@ -98,7 +101,7 @@ class Crew:
 
     async def _bury(self) -> None:
         # Only between epochs and before settling: a new process knows nothing of the scripts' work.
-        if self._table and not self._table.alive:
+        if self._table and self.table_is_dead:
             table, self._table = self._table, None
             await table.close()
 

@@ -35,7 +35,7 @@ class WorkFolder:
 
     @property
     def ledger(self) -> Path:
-        """The job's next `Ledger`, likewise."""
+        """The run's entry in its job's `Ledger`, likewise."""
         return self.path / "ledger"
 
     @property

@@ -1,10 +1,11 @@
-"""The rows that a job's removal commands have named and that its source still holds.
+"""The rows that a job's removal commands have named.
 
 Each run keeps one row of every group, but two runs need not keep the same one: another party may
 lead, or the keep rule may change. A system that obeyed both would lose the whole group. So the
 leader looks here, and a run's commands spare a row wherever its keeper has been named before.
 
-The file is a version byte and sorted 64-bit hashes of IDs. A chance collision spares one row more.
+A ledger is a folder with a file for each run that named new rows: a version byte, then 64-bit
+hashes of their IDs. A chance collision only spares one row more.
 """
 
 from collections.abc import Iterator
@@ -22,45 +23,60 @@ from twinless.protocol.table import Positions, Table
 
 _VERSION = b"\x01"
 
+Hashes = NDArray[np.uint64]
 
-def _hashes(ids: pl.Series) -> NDArray[np.uint64]:
-    hashes = hash_each(blake2b(digest_size=8, person=b"twinless ledger"), ids.cast(pl.Binary))
-    return np.frombuffer(b"".join(hashes), "<u8")
+
+def _hashes(ids: pl.Series) -> Hashes:
+    state = blake2b(digest_size=8, person=b"twinless ledger")
+    return np.frombuffer(b"".join(hash_each(state, ids.cast(pl.Binary).to_list())), "<u8")
+
+
+def _among(hashes: Hashes, known: Hashes) -> NDArray[np.bool_]:
+    """`known` is sorted."""
+    found: NDArray[np.bool_] = known.searchsorted(hashes) != known.searchsorted(hashes, "right")
+    return found
 
 
 class Ledger:
-    def __init__(self, path: Path, draft: Path, table: Table) -> None:
-        """`draft` holds the next version from the preparation to the commit."""
-        self._path, self._draft, self._table = path, draft, table
+    def __init__(self, entry: Path, draft: Path, table: Table) -> None:
+        """`entry` is this run's file in the ledger, and `draft` its place until the commit."""
+        self._entry, self._draft, self._table = entry, draft, table
 
     def commanded(self) -> Positions:
         """The rows of the snapshot that earlier commands have named, ascending."""
-        data = self._path.read_bytes() if self._path.exists() else _VERSION
-        if data[:1] != _VERSION or len(data) % 8 != 1:
-            raise TwinlessError(f"{self._path} is damaged or from a newer twinless.")
-        known = np.frombuffer(data[1:], "<u8")
-        found = [np.zeros(0, np.int64)]
+        known, found = self._known(), [np.zeros(0, np.int64)]
         for start, ids in self._chunks() if len(known) else ():
-            hashes = _hashes(ids)
-            nearest = known.searchsorted(hashes).clip(max=len(known) - 1)
-            found.append(start + np.flatnonzero(known[nearest] == hashes))
+            found.append(start + np.flatnonzero(_among(_hashes(ids), known)))
         return np.concatenate(found)
 
-    def prepare(self, newly: Positions) -> None:
-        """Add `newly`, and forget the rows that have left the source."""
-        rows = np.union1d(self.commanded(), newly)
-        hashes = [np.zeros(0, "<u8")]
+    def prepare(self, rows: Positions) -> None:
+        """`rows` are ascending."""
+        known, new = self._known(), []
         for start, ids in self._chunks():
             first, last = rows.searchsorted([start, start + len(ids)])
-            hashes.append(_hashes(ids.gather(rows[first:last] - start)))
-        self._path.parent.mkdir(exist_ok=True)
-        write_whole(self._draft, _VERSION + np.sort(np.concatenate(hashes)).tobytes())
+            hashes = _hashes(ids.gather(rows[first:last] - start))
+            new.append(hashes[~_among(hashes, known)].tobytes())
+        if any(new):
+            self._entry.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(self._draft, _VERSION + b"".join(new))
 
     def commit(self) -> None:
         """Safe to repeat."""
         if self._draft.exists():
-            self._draft.replace(self._path)
-            sync(self._path.parent)
+            self._draft.replace(self._entry)
+            sync(self._entry.parent)
+
+    def roll_back(self) -> None:
+        self._draft.unlink(missing_ok=True)
+
+    def _known(self) -> Hashes:
+        packed = bytearray()
+        for path in self._entry.parent.glob("*"):
+            data = path.read_bytes()
+            if data[:1] != _VERSION or len(data) % 8 != 1:
+                raise TwinlessError(f"{path} is damaged or from a newer twinless.")
+            packed += data[1:]
+        return np.sort(np.frombuffer(packed, "<u8"))
 
     def _chunks(self) -> Iterator[tuple[int, pl.Series]]:
         start = 0

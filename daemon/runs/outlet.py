@@ -1,7 +1,7 @@
 """Where a removal takes effect: the source, the output folder and the removal commands.
 
-Everything that can fail for want of space or permission is done while preparing, out of sight.
-Committing is a transaction's end and a rename.
+All that grows with the rows is written while preparing, out of sight. Committing ends a
+transaction, adds the summary and renames.
 """
 
 import os
@@ -12,26 +12,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from twinless.daemon.control.messages import IDS_PER_COMMAND, RemovalCommand
 from twinless.daemon.report import Summary
+from twinless.daemon.runs.commands import cut_commands
 from twinless.daemon.runs.disk import sync, sync_folder, write_whole
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.runs.ledger import Ledger
-from twinless.daemon.runs.samples import Samples
 from twinless.daemon.tables.base import Source
 from twinless.protocol.table import Positions, Removal
-
-#: A command is cut short at about this size, however few IDs it has.
-_COMMAND_BYTES = 2**20
-_SAMPLE_GROUPS = 3
-_SAMPLE_ROWS = 3
 
 
 class FolderOutlet:
     def __init__(self, source: Source, run: str, job: str, output: Path, state: Path) -> None:
         self._source, self._run, self._job, self._configured = source, run, job, output
         self._work = WorkFolder.of(state, run)
-        self._ledger = Ledger(state / "ledgers" / job, self._work.ledger, source)
+        self._ledger = Ledger(state / "ledgers" / job / run, self._work.ledger, source)
 
     @property
     def _output(self) -> Path:
@@ -66,6 +60,7 @@ class FolderOutlet:
         if not self._work.output_marker.exists():
             return
         self._source.roll_back()
+        self._ledger.roll_back()
         for folder in (self._staging, self._work.commands):
             with suppress(FileNotFoundError, NotADirectoryError):
                 shutil.rmtree(folder)
@@ -109,27 +104,8 @@ class FolderOutlet:
         )
 
     def _write_commands(self, ids: pl.DataFrame) -> None:
-        sizes = sum(column.str.len_bytes().fill_null(0).to_numpy() for column in ids)
-        weights = np.maximum(sizes, -(-_COMMAND_BYTES // IDS_PER_COMMAND)).cumsum(dtype=np.int64)
-        starts = np.flatnonzero(np.diff(weights // _COMMAND_BYTES, prepend=-1)).tolist()
         self._work.commands.mkdir()
-        for part, (start, stop) in enumerate(zip(starts, [*starts[1:], None], strict=False), 1):
-            some = ids[start:stop]
-            listed = some.to_series().to_list() if ids.width == 1 else list(map(list, some.rows()))
-            command = RemovalCommand(
-                run=self._run, job=self._job, part=part, parts=len(starts), ids=listed
-            )
-            (self._work.commands / str(part)).write_bytes(command.model_dump_json().encode())
+        for command in cut_commands(self._run, self._job, ids):
+            path = self._work.commands / str(command.part)
+            path.write_bytes(command.model_dump_json().encode())
         sync_folder(self._work.commands)
-
-
-def sample_groups(source: Source, removal: Removal) -> Samples:
-    """The first rows of the first few groups, the kept row first."""
-    if removal.kept_for is None:
-        return []
-    groups: list[Positions] = [
-        np.append(keeper, removal.removed[removal.kept_for == keeper])[:_SAMPLE_ROWS]
-        for keeper in removal.twins[:_SAMPLE_GROUPS]
-    ]
-    rows = iter(source.sample(np.concatenate(groups)) if groups else [])
-    return [[next(rows) for _ in group] for group in groups]

@@ -4,9 +4,10 @@ import asyncio
 
 from twinless.daemon.journal import Entry
 from twinless.daemon.node.services import Services
-from twinless.daemon.runs import account, samples
+from twinless.daemon.runs import samples
 from twinless.daemon.runs.briefs import deletes_from
 from twinless.daemon.runs.folder import WorkFolder
+from twinless.daemon.runs.outcome import refused
 from twinless.daemon.runs.runner import Runner
 from twinless.protocol.errors import InputError
 from twinless.protocol.states import COMMITTED, State
@@ -29,7 +30,7 @@ class Registry:
 
     def lead(self, entry: Entry) -> Runner:
         runner = self.waiting[entry.report.run] = self._runner(entry)
-        self._take_turns()
+        self._start_waiting()
         return runner
 
     def follow(self, entry: Entry) -> Runner:
@@ -56,8 +57,7 @@ class Registry:
                     "Put the job back as it was until that run has ended."
                 )
             error = InputError(f"{changed} during the run. Run again.")
-            account.note_refusal(entry, error, self._config.name)
-            await self._services.journal.save(entry)
+            await self._services.journal.save(refused(entry, error, self._config.name))
         resumed = [entry for entry in unfinished if entry not in orphans]
         wanted = {entry.report.run for entry in resumed}
         for folder in WorkFolder.all_in(self._config.state):
@@ -71,7 +71,7 @@ class Registry:
             else:
                 self._activate(runner)
                 runner.start()
-        self._take_turns()
+        self._start_waiting()
 
     def _runner(self, entry: Entry) -> Runner:
         return Runner(self._services, entry, self.active.values())
@@ -83,7 +83,7 @@ class Registry:
             entry.deletes_from,
         )
 
-    def _take_turns(self) -> None:
+    def _start_waiting(self) -> None:
         for run, runner in list(self.waiting.items()):
             leading = [other.report.job for other in self.led_by(self._config.name)]
             if len(leading) >= self._config.limits.runs:
@@ -98,7 +98,8 @@ class Registry:
         async def see_through() -> None:
             await runner.run()
             del self.active[runner.report.run]
-            self._take_turns()
+            self._start_waiting()
+            await self._services.executor.forget(runner.report.run)
 
         self.active[runner.report.run] = runner
         self._tasks.create_task(see_through())

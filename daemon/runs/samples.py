@@ -11,6 +11,7 @@ from pathlib import Path
 
 Samples = list[list[dict[str, str]]]
 
+GROUPS = ROWS = 3
 LIFE_SECONDS = 60
 
 

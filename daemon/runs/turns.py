@@ -11,29 +11,49 @@ rules are enough:
 A run that is being decided waits for no other, and the rest wait only for older ones.
 """
 
+import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from twinless.protocol.errors import Reason, TwinlessError
 from twinless.protocol.states import State
 
 _DECIDING = (State.VOTING, State.PREPARED, State.COMMITTING)
 _DECIDED = (State.CONFIRMING, State.DONE, State.FAILED)
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
 class Standing:
-    """Where a run that is not a dry run stands at this party."""
+    """Where a run stands at this party."""
 
     run: str
+    #: None for a dry run, which neither waits nor is waited for.
+    job: str | None
     state: State
     #: Whether the work of its state has been let through.
     cleared: bool
+    #: Whether it keeps failing to commit or to roll back.
+    stuck: bool = False
 
     @property
     def deciding(self) -> bool:
         return self.state in _DECIDING or (self.state is State.PROPOSING and self.cleared)
 
     def waits_for(self, other: "Standing") -> bool:
-        older = other.run < self.run and other.state not in _DECIDED
+        if self.cleared or self.job is None or self.job != other.job or self.run == other.run:
+            return False
         if self.state is State.PROPOSING:
-            return older or other.deciding
+            return other.deciding or (other.run < self.run and other.state not in _DECIDED)
         return self.state is State.JOINING and other.deciding
+
+
+async def await_turn(ours: Callable[[], Standing], others: Callable[[], list[Standing]]) -> None:
+    """Peers see a party that waits here as busy."""
+    while ahead := list(filter(ours().waits_for, others())):
+        if stuck := [other.run for other in ahead if other.stuck]:
+            raise TwinlessError(
+                f"run {stuck[0]} of this job cannot finish. See its status, then run again.",
+                Reason.BUSY,
+            )
+        await asyncio.sleep(_POLL_SECONDS)

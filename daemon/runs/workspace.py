@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from twinless.daemon.report import Summary
@@ -67,8 +68,13 @@ class Workspace(Resident):
         self._outlet.roll_back()
 
     def leave_samples(self) -> None:
-        """There are none after a restart."""
-        from twinless.daemon.runs.outlet import sample_groups
-
-        if removal := self._holding.removal:
-            samples.leave(self.state, self.run, sample_groups(self._source, removal))
+        """The first rows of a few groups, the kept row first. There are none after a restart."""
+        removal = self._holding.removal
+        if removal is None or removal.kept_for is None:
+            return
+        groups = [
+            np.append(keeper, removal.removed[removal.kept_for == keeper])[: samples.ROWS]
+            for keeper in removal.twins[: samples.GROUPS]
+        ]
+        rows = iter(self._source.sample(np.concatenate(groups)))
+        samples.leave(self.state, self.run, [[next(rows) for _ in group] for group in groups])

@@ -93,7 +93,7 @@ class DelimitedSource(FileSource):
             yield self._rows(pl.Series("record", [], pl.String))
 
     def place(self, row: int) -> str:
-        return f"line {next(self._records.take(np.array([row]), ['line'])).item()}"
+        return f"line {self._records.gather(np.array([row]), ['line']).item()}"
 
     def write(self, removed: Positions, folder: Path) -> None:
         with ExitStack() as stack:

@@ -37,8 +37,8 @@ class SnapshotSource(ABC):
     - `hold`, and the other three steps of a commit if it changes its source.
 
     It may replace `new_store`, `place`, `content_digest` and `write`, whose defaults suit a
-    database. After `read` it may use `layout`, `store` (the chunks as it gave them, with the
-    columns renamed to `layout.names`) and `take`. From `chunks` it raises `InputError` without
+    database. After `read` it may use `layout` and `store` (the chunks as it gave them, with the
+    columns renamed to `layout.names`). From `chunks` it raises `InputError` without
     the label, which `read` adds.
     """
 
@@ -104,7 +104,7 @@ class SnapshotSource(ABC):
 
     def read(self) -> Snapshot:
         self.store = self.new_store(self.work / "rows")
-        self._ids = Store(self.work / "ids")
+        self._ids, self._written = Store(self.work / "ids"), Store(self.work / "written-ids")
         try:
             self._copy()
             self._check_unique()
@@ -134,18 +134,11 @@ class SnapshotSource(ABC):
         return row_ids.requested(ids, self.layout)
 
     def written_ids(self, rows: Positions) -> pl.DataFrame:
-        return _texts(self.take(rows, self.layout.ids))
+        return _texts(self._written.gather(rows))
 
     def sample(self, rows: Positions) -> list[dict[str, str]]:
         columns = list(dict.fromkeys(self.layout.ids + self.layout.compared))
-        return _texts(self.take(rows, columns)).fill_null("").to_dicts()
-
-    def take(self, rows: Positions, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """`rows` as they were read, in the order given."""
-        if np.all(rows[1:] >= rows[:-1]):
-            return pl.concat(self.store.take(rows, columns))
-        ascending, back = np.unique(rows, return_inverse=True)
-        return pl.concat(self.store.take(ascending, columns))[back]
+        return _texts(self.store.gather(rows, columns)).fill_null("").to_dicts()
 
     def _copy(self) -> None:
         with closing(self.chunks()) as chunks:
@@ -170,6 +163,7 @@ class SnapshotSource(ABC):
                     )
                 self.store.append(chunk)
                 self._ids.append(ids.to_frame())
+                self._written.append(chunk[list(self.layout.ids)])
 
     def _check_cells(self, chunk: pl.DataFrame) -> None:
         columns = [chunk[name] for name in self.layout.used]
@@ -182,7 +176,7 @@ class SnapshotSource(ABC):
 
     def _check_unique(self) -> None:
         hashes = np.concatenate([c.to_series().hash().to_numpy() for c in self._ids.chunks()])
-        count, groups = row_ids.repeats(hashes, lambda rows: pl.concat(self._ids.take(rows))["id"])
+        count, groups = row_ids.repeats(hashes, lambda rows: self._ids.gather(rows)["id"])
         if groups:
             places = "; another at ".join(self._places(group) for group in groups[:3])
             raise InputError(

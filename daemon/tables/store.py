@@ -50,6 +50,13 @@ class Store:
             inside = rows[cuts[index] : cuts[index + 1]] - self._starts[index]
             yield self.load(index, columns)[inside]
 
+    def gather(self, rows: Positions, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """`rows` in the order given, in one frame."""
+        if np.all(rows[1:] >= rows[:-1]):
+            return pl.concat(self.take(rows, columns))
+        ascending, back = np.unique(rows, return_inverse=True)
+        return pl.concat(self.take(ascending, columns))[back]
+
     def part(self, removed: Positions) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Each chunk's kept rows and its removed rows."""
         gone = np.zeros(self.rows, dtype=np.bool_)

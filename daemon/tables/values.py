@@ -44,7 +44,8 @@ def check_cells(columns: Sequence[pl.Series]) -> None:
         if not has_text(column.dtype):
             raise _nested(column)
     for dtype in (pl.String, pl.Binary):
-        if alike := [column for column in columns if column.dtype == dtype]:
+        suspects = (column for column in columns if column.estimated_size() > MAX_CELL_BYTES)
+        if alike := [column for column in suspects if column.dtype == dtype]:
             large = pl.concat(alike).cast(pl.Binary).bin.size() > MAX_CELL_BYTES
             if large.any():
                 index, row = divmod(large.arg_true()[0], len(alike[0]))

@@ -7,6 +7,7 @@ import secrets
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -60,6 +61,7 @@ class Cluster:
         self._client: Any = None
         self._connecting = asyncio.Lock()
         self._guests: dict[str, dict[int, _Guest]] = {}
+        self._unforgotten: set[str] = set()
         self._last_result = 0.0
 
     async def __aenter__(self) -> Self:
@@ -97,11 +99,15 @@ class Cluster:
 
     async def forget(self, run: str) -> None:
         # Even with no guests on record: an earlier daemon may have sent some, and been killed.
-        self._guests.pop(run, None)
-        if self._client and self._client.status == "running":
-            with suppress(OSError, TimeoutError):
-                gone = self._client.run(cluster_side.forget, run, on_error="ignore")
-                await asyncio.wait_for(gone, _CONNECT_SECONDS)
+        guests = self._guests.pop(run, {}).values()
+        underway = [delivery for guest in guests for delivery in guest.deliveries.values()]
+        await asyncio.gather(*underway, return_exceptions=True)
+        self._unforgotten.add(run)
+        runs = set(self._unforgotten)
+        with suppress(Exception):  # what fails now is tried again at the end of the next run
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await (await self._connected()).run(cluster_side.forget, runs)
+            self._unforgotten -= runs
 
     async def _call(self, key: bytes, run: str, work: Compute) -> bytes:
         """A worker that lacks the resident says so, is sent it, and the call is made again."""
@@ -123,8 +129,10 @@ class Cluster:
 
     async def _deliver(self, run: str, guest: _Guest, worker: str) -> None:
         resident = pickle.dumps(guest.resident)
-        with suppress(OSError, KeyError):  # the worker has gone, and the call will find another
-            await self._client.run(cluster_side.admit, run, guest.token, resident, workers=[worker])
+        admit = partial(self._client.run, cluster_side.admit, workers=[worker])
+        async with asyncio.timeout(self._patience):
+            with suppress(OSError, KeyError):  # the worker has gone; the call will find another
+                await admit(run, guest.token, resident)
 
     async def _submit(self, *args: object) -> bytes | str:
         client = await self._connected()

@@ -21,8 +21,8 @@ def admit(run: str, token: str, resident: bytes) -> None:
     _RESIDENTS[run, token] = pickle.loads(resident)
 
 
-def forget(run: str) -> None:
-    for place in [place for place in list(_RESIDENTS) if place[0] == run]:
+def forget(runs: set[str]) -> None:
+    for place in [place for place in list(_RESIDENTS) if place[0] in runs]:
         _RESIDENTS.pop(place, None)
 
 

@@ -11,7 +11,7 @@ class Executor(Protocol):
         """How many calls can run at once."""
 
     async def compute(self, run: str, work: Compute) -> Any:
-        """The result, or a `TwinlessError`. A lost worker is made up for; cancelling stops it.
+        """The result, or a `TwinlessError`. A lost worker is made up for.
 
         If the function is a `Resident`'s method, each worker is sent that object once.
         """

@@ -64,7 +64,9 @@ class Pool:
         )
 
     async def forget(self, run: str) -> None:
-        await asyncio.gather(*(worker.forget(run) for worker in self._workers))
+        with suppress(TimeoutError):  # which kills a worker that does not answer
+            async with asyncio.timeout(_STUCK_SECONDS):
+                await asyncio.gather(*(worker.forget(run) for worker in self._workers))
 
     async def _take(self) -> Worker:
         while self._idle:

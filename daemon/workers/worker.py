@@ -40,7 +40,7 @@ class Worker:
                 | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # Ctrl-C is for the daemon
             )
-        self._turn = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
         self._killed = False
         #: By token. The reference keeps the token, which is the object's id, from being reused.
         self._residents: dict[int, tuple[str, Resident]] = {}
@@ -51,7 +51,7 @@ class Worker:
 
     async def call(self, run: str, function: Callable[..., Any], *args: Any) -> Any:
         """Calls run in order. Cancelling one that is under way kills the process."""
-        async with self._turn:
+        async with self._one_at_a_time:
             owner = getattr(function, "__self__", None)
             if not isinstance(owner, Resident):
                 return await self._exchange(Order(function, args))
@@ -62,7 +62,7 @@ class Worker:
     async def forget(self, run: str) -> None:
         """Drop the run's residents. A dead process has none."""
         if any(owner == run for owner, _ in self._residents.values()):
-            async with self._turn:
+            async with self._one_at_a_time:
                 leaving = tuple(
                     token for token, (owner, _) in self._residents.items() if owner == run
                 )
@@ -76,7 +76,7 @@ class Worker:
     async def close(self) -> None:
         """Kill the process and wait until it is gone."""
         self._kill()
-        async with self._turn:
+        async with self._one_at_a_time:
             self._line.close()
         assert self._process.stdin is not None
         self._process.stdin.close()

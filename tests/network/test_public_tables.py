@@ -60,4 +60,4 @@ def test_known_counts_and_exact_ids(network, name, match):
 
 def test_repeated_ids_are_refused(network):
     refusal = network["bank"].command("run", "repeated", status=2).stderr
-    assert "is repeated at line 2, line 3" in refusal
+    assert "is repeated at line 46, line 47" in refusal

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from twinless.protocol.errors import InputError
-from twinless.protocol.fingerprint import Fingerprints, Layout
+from twinless.protocol.fingerprint import Bags, Fingerprints
 from twinless.protocol.methods.base import MAX_TERMS
 from twinless.protocol.methods.folds import SumFold
 from twinless.protocol.table import Snapshot
@@ -17,7 +17,7 @@ ROWS = list(product(["", "1", ":", "1:", "1:1", "0:", "é"], repeat=3))
 
 
 def fingerprints(rows, slots, bags=None, spanning=()):
-    layout = Layout.of(Snapshot(len(rows), b"", COLUMNS, bags or {}), frozenset(spanning))
+    layout = Bags.of(Snapshot(len(rows), b"", COLUMNS, bags or {}), frozenset(spanning))
     made = Fingerprints(layout, SumFold(12, 8), b"o" * 32, b"r" * 32, np.array(slots))
     for chunk in pl.DataFrame(rows, schema=COLUMNS, orient="row").iter_slices(50):
         made.add(chunk)
@@ -48,4 +48,4 @@ def test_rows_go_to_their_slots_and_the_rest_are_left_out():
 def test_too_many_interchangeable_columns_are_refused():
     snapshot = Snapshot(0, b"", tuple(map(str, range(MAX_TERMS + 1))), {})
     with pytest.raises(InputError, match="interchangeable"):
-        Layout.of(snapshot, frozenset([EVERYTHING]))
+        Bags.of(snapshot, frozenset([EVERYTHING]))

@@ -89,9 +89,7 @@ class DatabaseSource(SnapshotSource):
         if self.spec.apply != "delete" or not len(removal.removed):
             return
         assert self.spec.table
-        removed, twins = (
-            pl.concat(self._digests.take(rows)) for rows in (removal.removed, removal.twins)
-        )
+        removed, twins = (self._digests.gather(rows) for rows in (removal.removed, removal.twins))
         plan = Plan(self.spec.table, self._id_columns, removed, twins)
         plan.save(self._plan_file)
         self._begin(plan, voted=False)

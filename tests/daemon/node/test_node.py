@@ -12,8 +12,9 @@ import pytest_asyncio
 
 from tests.support import oracle
 from tests.support.federation import eventually, federation, pairs
+from twinless.daemon.control.messages import Request
 from twinless.daemon.journal import Journal, history
-from twinless.daemon.runs import samples
+from twinless.daemon.runs import reporter, samples
 from twinless.daemon.settings.config import Limits
 from twinless.protocol.errors import InputError, Reason, TwinlessError
 from twinless.protocol.party import Party
@@ -146,17 +147,24 @@ async def test_commands_of_runs_that_keep_different_rows_never_empty_a_group(net
     assert_commands_leave_one_of_each_group(net, reports)
     assert "leave out" in reports[2].summary.notes[0]
 
-    # Once the source has caught up, the job has no memory of those rows.
-    for member in net:
-        member.config.jobs[job].path.write_text("id,c\nnew,x\n")
-    await net["bank"].run(job)
-    assert all((m.config.state / "ledgers" / job).stat().st_size == 1 for m in net)
+
+async def test_a_short_export_or_an_overlap_costs_the_ledger_nothing(net):
+    job = net.add_job(SMALL)
+    halves = ([f"r{row}" for row in range(half, 40, 2)] for half in range(2))
+    reports = await asyncio.gather(*(net["bank"].run(job, ids=ids) for ids in halves))
+    source = net["shop"].config.jobs[job].path
+    whole = source.read_text()
+    source.write_text("id,b\n")
+    assert (await net["bank"].run(job)).summary.common == 0
+    source.write_text(whole)
+    assert_commands_leave_one_of_each_group(net, [*reports, await net["shop"].run(job)])
 
 
 async def test_the_same_run_again_gives_the_same_commands(net):
     job = net.add_job(SMALL)
     for _ in range(2):
         assert set(net["shop"].commanded(await net["bank"].run(job))) == expected(SMALL)
+    assert len(list(net["shop"].config.state.glob(f"ledgers/{job}/*"))) == 1
 
 
 async def test_a_peer_learns_nothing_of_a_job_that_it_is_not_in(net):
@@ -301,6 +309,20 @@ async def test_a_journal_that_cannot_be_written(net, monkeypatch):
         assert net["bank"].removed(report) == net["shop"].removed(report) == expected(SMALL)
 
 
+async def test_the_requester_hears_why_the_end_cannot_be_recorded(net, monkeypatch):
+    save, heard = Journal.save, []
+
+    async def full_disk(journal, entry, *rest):
+        if entry.report.over and entry.report.request_id and not heard:
+            raise TwinlessError("database or disk is full")
+        await save(journal, entry, *rest)
+
+    monkeypatch.setattr(Journal, "save", full_disk)
+    async for reply in net["bank"].desk.follow(Request(request_id="full", job=net.add_job(SMALL))):
+        heard += [reply.report.failure.text] if reply.report.failure else []
+    assert (heard[0], reply.report.status) == ("database or disk is full", "done")
+
+
 async def test_a_commit_that_cannot_finish_says_why_and_turns_later_runs_away(net, monkeypatch):
     async def broken(*_):
         raise TwinlessError("the database is down")
@@ -308,6 +330,7 @@ async def test_a_commit_that_cannot_finish_says_why_and_turns_later_runs_away(ne
     job = net.add_job(SMALL)
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "enqueue", broken)
+        patch.setattr(reporter, "_STUCK_SECONDS", 0.5)
         first = asyncio.create_task(net["bank"].run(job))
         await eventually(lambda: (report := net["bank"].report()).job == job and report.failure)
         report = net["bank"].report()

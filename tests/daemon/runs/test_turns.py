@@ -7,24 +7,28 @@ OLDER, NEWER = "20270101", "20270102"
 
 
 def standings(run):
-    return [Standing(run, state, cleared) for state, cleared in product(State, (False, True))]
+    return [
+        Standing(run, "job", state, cleared) for state, cleared in product(State, (False, True))
+    ]
 
 
 def test_two_runs_never_wait_for_each_other():
     for older, newer in product(standings(OLDER), standings(NEWER)):
-        waiting = [not a.cleared and a.waits_for(b) for a, b in ((older, newer), (newer, older))]
+        waiting = [a.waits_for(b) for a, b in ((older, newer), (newer, older))]
         assert not all(waiting)
         assert not waiting[0] or newer.deciding
 
 
 def test_a_leader_proposes_after_older_runs_and_before_newer_ones():
-    assert Standing(NEWER, State.PROPOSING, False).waits_for(Standing(OLDER, State.TAGGING, True))
-    assert not Standing(OLDER, State.PROPOSING, False).waits_for(
-        Standing(NEWER, State.CHECKING, False)
+    assert Standing(NEWER, "job", State.PROPOSING, False).waits_for(
+        Standing(OLDER, "job", State.TAGGING, True)
+    )
+    assert not Standing(OLDER, "job", State.PROPOSING, False).waits_for(
+        Standing(NEWER, "job", State.CHECKING, False)
     )
 
 
 def test_an_older_run_that_comes_late_waits_for_the_decision():
-    late = Standing(OLDER, State.JOINING, False)
-    assert late.waits_for(Standing(NEWER, State.PROPOSING, True))
-    assert not late.waits_for(Standing(NEWER, State.PROPOSING, False))
+    late = Standing(OLDER, "job", State.JOINING, False)
+    assert late.waits_for(Standing(NEWER, "job", State.PROPOSING, True))
+    assert not late.waits_for(Standing(NEWER, "job", State.PROPOSING, False))

@@ -28,7 +28,9 @@ async def test_a_run_survives_a_killed_worker_and_leaves_no_keys(tmp_path):
             expected = set(oracle.removals(tables, "ordered"))
             assert net["bank"].removed(report) == net["shop"].removed(report) == expected
             assert await cluster.compute("run", Compute(os.getpid, ())) == workers[1].pid
-            assert await cluster.compute("run", Compute(living_residents, ())) == 0
+            async with asyncio.timeout(60):
+                while await cluster.compute("run", Compute(living_residents, ())):
+                    await asyncio.sleep(0.1)
 
             workers[1].kill()
             cluster._patience = 1

@@ -1,20 +1,15 @@
-"""Keeps a run's report up to date: what each stage costs, and how the run ended."""
+"""What a run's report says: its status, what each stage cost, and how it ended."""
 
-import secrets
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from twinless.daemon.journal import Entry
-from twinless.daemon.report import Failure, StageCost, Summary
+from twinless.daemon.report import Failure, Progress, StageCost, Summary
 from twinless.protocol.effects import Checkpoint
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.faults import Hearsay, to_abort
 from twinless.protocol.states import OVER, State
-
-
-def new_run_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(8)}"
 
 
 def failure_of(error: TwinlessError, me: str) -> Failure:
@@ -27,19 +22,19 @@ def failure_of(error: TwinlessError, me: str) -> Failure:
     )
 
 
-def note_checkpoint(entry: Entry, checkpoint: Checkpoint, failure: Failure | None) -> None:
-    entry.checkpoint = checkpoint
-    report = entry.report
-    report.status, report.stage, report.failure = "running", checkpoint.state.value, failure
+def moved_to(entry: Entry, checkpoint: Checkpoint, failure: Failure | None) -> Entry:
+    report = entry.report.model_copy(update={"progress": Progress(), "failure": failure})
+    report.status, report.stage = "running", checkpoint.state.value
     if checkpoint.state in OVER:
         report.status = "done" if checkpoint.state is State.DONE else "failed"
         report.stage, report.ended = None, datetime.now(UTC)
+    return entry.model_copy(update={"report": report, "checkpoint": checkpoint})
 
 
-def note_refusal(entry: Entry, error: TwinlessError, me: str) -> None:
-    """Fail a run without taking it up. Peers learn of it when they next speak."""
+def refused(entry: Entry, error: TwinlessError, me: str) -> Entry:
+    """A run that fails without being taken up. Peers learn of it when they next speak."""
     checkpoint = Checkpoint(state=State.FAILED, abort=to_abort(error, me))
-    note_checkpoint(entry, checkpoint, failure_of(error, me))
+    return moved_to(entry, checkpoint, failure_of(error, me))
 
 
 class Meter:
@@ -78,7 +73,8 @@ def summarise(entry: Entry, me: str) -> Summary:
     if tally.spared:
         notes.append(
             f"The removal commands leave out {tally.spared:,} of the removed rows. An earlier run "
-            "named their twins, which are still in the source, and each group must keep one row."
+            "named their twins, which are still in the source, and each group must keep one row. "
+            "If nothing acts on commands, delete this job's folder in state/ledgers to forget them."
         )
     sizes = tally.group_sizes
     return Summary(
@@ -105,7 +101,7 @@ def summarise(entry: Entry, me: str) -> Summary:
 
 def unconfirmed_notes(followers: Iterable[str]) -> list[str]:
     return [
-        f"{follower} has not confirmed the removal yet. It is bound to it, and applies it as soon "
-        "as its daemon reaches ours."
+        f"{follower} has not confirmed the removal yet. Unless its operator has forced a cancel, "
+        "it applies it as soon as its daemon reaches ours."
         for follower in sorted(followers)
     ]
