@@ -20,7 +20,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 bench: .venv/.dev
-	@tests/support/get-servers rabbitmq
+	@tests/support/get-servers rabbitmq postgresql
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Pins new dependencies and keeps the other pins; ARGS=--upgrade moves them all. Needs uv.

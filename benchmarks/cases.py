@@ -133,19 +133,33 @@ def small(rig, rows, peers):
         yield "1,000 rows, `twinless run` from start to exit", "2 s", f"{took:.2f} s"
 
         (bank.folder / "ids.txt").write_text("".join(f"C{10**9 + n}\n" for n in range(100)))
-        result, _ = rig.measure(network, rows, "job", "--ids", "ids.txt")
-        measured = f"{result.seconds:.1f} s, {result.cost:.2f} X for each row of the table"
-        yield f"100 named IDs of {rows:,}", "", measured
+        for job, align in (("job", "private"), ("open", "open")):
+            result, _ = rig.measure(network, rows, job, "--ids", "ids.txt")
+            measured = f"{result.seconds:.1f} s, {result.cost:.2f} X for each row of the table"
+            yield f"100 named IDs of {rows:,}, {align} alignment", "", measured
 
         for command in ("check", "status"):
             took = _seconds([*TWINLESS, command], cwd=bank.folder)
-            yield f"`twinless {command}`, with a source of {rows:,} rows", "", f"{took:.2f} s"
+            yield f"`twinless {command}`, with two jobs of {rows:,} rows", "", f"{took:.2f} s"
 
         time.sleep(3)
         before = tree_cpu(bank.process.pid)
         time.sleep(20)
         used = tree_cpu(bank.process.pid) - before
         yield "an idle daemon and its workers", "no CPU", f"{used:.2f} s of CPU in 20 s"
+
+
+def sources(rig, rows, peers):
+    """All that is not the leader's tagging stage is an upper bound on reading and writing."""
+    for source in ("csv", "parquet", "postgresql"):
+        shape = Shape(rows, columns=20, suffix="csv" if source == "postgresql" else source)
+        result = rig.from_postgresql(shape) if source == "postgresql" else rig.daemons(shape)
+        share = 1 - result.stage_cpu["tagging"] / result.cpu
+        yield (
+            f"reading and writing 20 columns at each party, {source}",
+            f"{25 if source == 'postgresql' else 10}% of the CPU",
+            f"at most {share:.1%} (of {result.cost:.2f} X)",
+        )
 
 
 def python_api(rig, rows, peers):
@@ -174,6 +188,7 @@ CASES = {
         alignment,
         large,
         wide,
+        sources,
         extremes,
         distant,
         cluster,

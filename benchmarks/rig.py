@@ -10,10 +10,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 
+import psycopg
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.meter import Sampler, own_cpu, tree_cpu, tree_memory
-from benchmarks.tables import Shape, generate
+from benchmarks.tables import PARTIES, Shape, generate
+from tests.support.databases import fresh_database, postgresql_server
 from tests.support.network import TWINLESS, Network
 from tests.support.rabbit import free_ports
 from tests.support.relay import Relay
@@ -99,8 +101,8 @@ class Rig:
         return Result(shape.rows, sampler.x, sampler.seconds, cpu, traffic)
 
     @contextmanager
-    def network(self, shape, round_trip=0, job=(), **settings):
-        """Daemons that have already served a small run, with the jobs "job" and "small"."""
+    def network(self, shape, round_trip=0, job=(), sources=None, **settings):
+        """Daemons that have already served a small run, with three jobs set."""
         tables, folder = self.tables(shape), self.new_folder()
         with ExitStack() as stack:
             stack.callback(shutil.rmtree, folder)
@@ -108,7 +110,8 @@ class Rig:
             if round_trip:  # the broker stands with the leader
                 urls["shop"] = stack.enter_context(Relay(urls["shop"], round_trip / 2)).url
             network = stack.enter_context(Network(folder, urls, list(urls), **settings))
-            network.add_job("job", tables.paths, **dict(job))
+            network.add_job("job", sources or tables.paths, **dict(job))
+            network.add_job("open", tables.paths, align="open")
             network.add_job("small", self.tables(Shape(1000, shape.parties)).paths)
             for daemon, port in zip(network, free_ports(shape.parties), strict=True):
                 daemon.settings["monitor"] = port
@@ -116,12 +119,25 @@ class Rig:
             network["bank"].run("small")
             yield network
 
-    def _daemons(self, shape, round_trip=0, cluster=None, **job):
+    def _daemons(self, shape, round_trip=0, cluster=None, sources=None, **job):
         settings = {"cluster": cluster} if cluster else {}
-        with self.network(shape, round_trip, job, **settings) as network:
+        with self.network(shape, round_trip, job, sources, **settings) as network:
             result, summary = self.measure(network, shape.rows, "job")
         assert summary["removed"] == self.tables(shape).removed
         return result
+
+    def from_postgresql(self, shape):
+        """The same tables, read from a server whose own CPU is not counted."""
+        with postgresql_server() as server:
+            url = fresh_database(server)
+            with psycopg.connect(url) as database:
+                for party, path in self.tables(shape).paths.items():
+                    fields = "".join(f", field{column} text" for column in range(shape.columns))
+                    database.execute(f"CREATE TABLE {party} (id text PRIMARY KEY{fields})")
+                    with database.cursor().copy(f"COPY {party} FROM STDIN CSV HEADER") as copy:
+                        copy.write(path.read_bytes())
+            sources = {party: {"source": url, "table": party} for party in PARTIES[: shape.parties]}
+            return self._daemons(shape, sources=sources)
 
     def measure(self, network, rows, *words):
         """Meter `twinless run` at the bank. Returns the result and the run's summary."""

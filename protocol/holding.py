@@ -116,8 +116,9 @@ class Holding:
         self._shelf["alignment"] = self.roster.save()
 
     def _slots(self) -> Positions:
-        slots = np.full(self._snapshot.rows, -1)
-        slots[self.roster.common] = np.arange(self.roster.common_count())
+        common = self.roster.common
+        slots = np.full(self._snapshot.rows, -1, common.dtype)
+        slots[common] = np.arange(len(common), dtype=common.dtype)
         return slots
 
     def begin_fingerprints(self, fold: Fold, spanning: frozenset[bytes]) -> None:
@@ -174,7 +175,8 @@ class Holding:
         removal.check_share(len(keepers), self._snapshot.rows, max_removed)
         rows, kept_for = common[removed], common[keepers]
         order = np.argsort(rows)
-        self.removal = Removal(rows[order], np.unique(kept_for), kept_for[order], common[spared])
+        twins = np.flatnonzero(np.bincount(kept_for))
+        self.removal = Removal(rows[order], twins, kept_for[order], common[spared])
         proposal = Proposal(removal.encode_list(removed), removal.encode_list(spared))
         return proposal, removal.group_sizes(keepers)
 

@@ -20,7 +20,7 @@ def find_keepers(tags: Digests, favoured: Positions) -> Positions:
     for word in tags.view(np.uint64).reshape(-1, 2).T:  # half the memory of a sorted copy
         opens_group[1:] |= np.diff(word[order]) != 0
     starts = np.flatnonzero(opens_group)
-    del tags
+    del tags, word
     ranks = np.empty(len(order), np.uint32)
     ranks[favoured] = np.arange(len(order), dtype=np.uint32)
     best = np.minimum.reduceat(ranks[order], starts)
@@ -58,7 +58,7 @@ def decode_list(leader: str, bits: bytes, common: int) -> Mask:
 
 def find_twins(leader: str, likeness: NDArray[np.uint64], removed: Mask) -> Mask:
     """The kept slots that look like a removed one in this party's own bags; each needs one."""
-    gone = np.unique(likeness[removed])
+    gone, _ = np.unique(likeness[removed], return_counts=True)  # by sorting, which is far leaner
     if not len(gone):
         return np.zeros_like(removed)
     nearest = np.searchsorted(gone, likeness).clip(max=len(gone) - 1)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 #: Rows of a table, by their place among its data rows, counted from 0.
-Positions: TypeAlias = NDArray[np.int64]
+Positions: TypeAlias = NDArray[np.signedinteger]
 #: An ID as users give and get it: one text, or one for each ID column.
 RowId: TypeAlias = str | list[str]
 

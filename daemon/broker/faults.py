@@ -9,6 +9,7 @@ from twinless.daemon.broker.address import Address
 from twinless.protocol.errors import TwinlessError
 
 _LOAD = "Have its operator load the definitions that `twinless broker-config` prints."
+_CONTROL = "If they were made with --control, set `control_broker`."
 
 
 class BrokerError(TwinlessError):
@@ -46,7 +47,7 @@ def explain(address: Address, error: BaseException | None, connected: bool) -> B
             "Stop it, or give each party a name of its own."
         )
     if isinstance(error, amqp.ChannelAccessRefused | amqp.ChannelNotFoundEntity):
-        return Refused(f'{address} said "{_words(error)}". {_LOAD}')
+        return Refused(f'{address} said "{_words(error)}". {_LOAD} {_CONTROL}')
     if isinstance(error, amqp.ChannelPreconditionFailed):
         return Invalid(f'{address} said "{_words(error)}". Have its operator check its limits.')
     if isinstance(error, amqp.PublishError):

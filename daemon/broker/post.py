@@ -10,8 +10,8 @@ from twinless.daemon.broker.topology import MIB
 from twinless.daemon.broker.wire import OVERSIZED
 from twinless.daemon.ports import FrameHandler
 from twinless.daemon.settings.config import Config
+from twinless.protocol.envelope import MAX_FRAME_BYTES
 
-MAX_FRAME_BYTES = 13 * MIB
 #: For each peer. It holds references to frames that the sender keeps anyway, to send them again.
 BACKLOG_BYTES = 256 * MIB
 #: Frames are handed on as they arrive, so this costs no memory; it keeps a long link full.

@@ -1,17 +1,14 @@
 """Commands that talk to this party's daemon through its queues."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from twinless.daemon.cli.failing import no_further_json
-from twinless.daemon.cli.history import run_of
 from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, DryRun, Json, RunId, finish
 from twinless.daemon.cli.terminal import print_json, say, tell
-from twinless.protocol.errors import TwinlessError
 
 if TYPE_CHECKING:
     from twinless.daemon.control.messages import Request
@@ -98,8 +95,6 @@ def cancel(
     from twinless.daemon.settings.loading import load_config
 
     settings = load_config(config, needs=["control"])
-    with suppress(TwinlessError, OSError):  # the journal may be closed to this user
-        run = run_of(settings.state, run)
     request = cancel_request(run, force)
     report = finish(_ask(settings, request, not no_wait))
     if report is None:

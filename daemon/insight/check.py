@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from twinless.daemon.broker.address import shared_address
@@ -13,6 +13,7 @@ from twinless.daemon.broker.probe import probe_broker
 from twinless.daemon.control.asking import check_request, last_reply
 from twinless.daemon.control.client import Client
 from twinless.daemon.control.messages import PeerFinding
+from twinless.daemon.disk import require_writable
 from twinless.daemon.journal import daemon_is_running, history
 from twinless.daemon.node.serve import ask_peers
 from twinless.daemon.settings.config import Config
@@ -48,7 +49,7 @@ def examine(path: Path) -> Iterator[Finding]:
     yield _attempt("state", partial(_try_state, config.state))
     for name, job in config.jobs.items():
         yield _attempt(f"source of {name}", partial(_try_source, path, name))
-        yield _attempt(f"output of {name}", partial(_try_folder, job.output, "output"))
+        yield _attempt(f"output of {name}", partial(require_writable, job.output, "output"))
 
     try:
         config = load_config(path, needs=["peers", "control"])
@@ -86,21 +87,8 @@ def _attempt(subject: str, trial: Callable[[], str]) -> Finding:
         return Finding(subject, "failed", str(explain(error)))
 
 
-def _try_folder(folder: Path, setting: str) -> str:
-    """Creates nothing that lasts: the daemon makes the folder if it is missing."""
-    nearest = next(place for place in (folder, *folder.parents) if place.exists())
-    try:
-        TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(
-            f"cannot write in {nearest} ({error.strerror}). "
-            f"Let the daemon's user write there, or change `{setting}`."
-        ) from None
-    return str(folder)
-
-
 def _try_state(state: Path) -> str:
-    _try_folder(state, "state")
+    require_writable(state, "state")
     history(state, limit=1)
     return str(state)
 

@@ -1,7 +1,7 @@
 """Structured logs that hold no cell value, row ID, key or password.
 
-Modules log through `get_logger(__name__)`. That feeds the standard `twinless` logger, which is
-silent until a program asks to hear it, as the commands do with `configure_logs`.
+The commands call `configure_logs`, which sends structlog's and the libraries' logs through the
+filters here. Until then `get_logger` is silent, and leaves a host program's logging alone.
 """
 
 import logging

@@ -75,7 +75,9 @@ class Clerk:
         respond(Reply(request_id=request.request_id, final=True, findings=findings))
 
     async def _cancel(self, request: Request) -> str:
-        run = (await self._journal.by_prefix(request.run or "")).report.run
+        name = request.run or ""
+        entry = await self._journal.by_request(name) or await self._journal.by_prefix(name)
+        run = entry.report.run
         if runner := self._runs.get(run):
             self._runs.cancel(runner, force=request.force)
         return run

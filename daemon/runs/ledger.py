@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from twinless.daemon.runs.disk import sync, write_whole
+from twinless.daemon.disk import sync, write_whole
 from twinless.protocol.digests import hash_each
 from twinless.protocol.errors import TwinlessError
 from twinless.protocol.table import Positions, Table

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from twinless.daemon.disk import sync, sync_folder, write_whole
 from twinless.daemon.report import Summary
 from twinless.daemon.runs.commands import cut_commands
-from twinless.daemon.runs.disk import sync, sync_folder, write_whole
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.runs.ledger import Ledger
 from twinless.daemon.tables.base import Source

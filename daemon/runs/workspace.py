@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from twinless.daemon.disk import FolderShelf, require_writable
 from twinless.daemon.report import Summary
 from twinless.daemon.runs import samples
-from twinless.daemon.runs.disk import FolderShelf
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.settings.config import Job
 from twinless.protocol.holding import Holding
@@ -55,6 +55,7 @@ class Workspace(Resident):
 
     @cached_property
     def _holding(self) -> Holding:
+        require_writable(self.job.output, "output")  # now, rather than after all the work
         named = None if self.named is None else TypeAdapter(list[RowId]).validate_json(self.named)
         return Holding(self.run, self._source, self._outlet, FolderShelf(self._folder.shelf), named)
 

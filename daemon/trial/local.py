@@ -36,7 +36,6 @@ async def run_local(
     *,
     match: Literal["ordered", "unordered"],
     method: Literal["oblivious", "classic"] = "oblivious",
-    group: Literal["ffdhe3072", "ffdhe2048"] = "ffdhe3072",
     align: Literal["private", "open"] = "private",
     max_removed: float | None = None,
     ids: Sequence[str | list[str]] | None = None,
@@ -51,7 +50,7 @@ async def run_local(
     _check_tables(tables)
     if not dry_run:
         results.check_room(tables, out)
-    settings = {"match": match, "method": method, "group": group, "align": align}
+    settings = {"match": match, "method": method, "align": align}
     request = Request(
         request_id=_JOB,
         job=_JOB,
@@ -71,6 +70,9 @@ async def run_local(
                 report = reply.report
                 if on_report:
                     on_report(report)
+                # A daemon would try its commit for ever; here nothing outlives the scratch folder.
+                if report.failure and all(spec.apply == "files" for spec in tables.values()):
+                    break
             if report.failure:
                 raise await _cause(report.failure, configs)
         report.samples = samples.take(configs[report.leader].state, report.run)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from twinless.daemon.broker.definitions import DEFAULT_VHOST, password_variable, shared_definitions
-from twinless.daemon.runs.disk import write_whole
+from twinless.daemon.disk import write_whole
 from twinless.protocol.errors import TwinlessError
 from twinless.protocol.identity import SecretKey
 

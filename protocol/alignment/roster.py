@@ -8,7 +8,6 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from twinless.protocol.digests import DIGEST_BYTES, as_digests, hash_each, sort_order
 from twinless.protocol.errors import TwinlessError
@@ -76,7 +75,7 @@ class Roster:
         start, stop = (self._shard_start(edge, shards) for edge in (index, index + 1))
         spare = capacity - (stop - start)
         if spare < 0:
-            raise TwinlessError("The IDs hashed too unevenly, by a remote chance. Run again.")
+            raise TwinlessError("the IDs hashed too unevenly, by a remote chance. Run again.")
         return self._digests[start:stop].tobytes() + secrets.token_bytes(spare * DIGEST_BYTES)
 
     def _shard_start(self, index: int, shards: int) -> int:
@@ -100,7 +99,7 @@ class Roster:
 
     def finish(self) -> None:
         self._common_ranks = _narrow(np.flatnonzero(self._marks))
-        self.common = self._positions[self._marks].astype(np.int64)
+        self.common = self._positions[self._marks]
 
     def save(self) -> bytes:
         """The finished alignment, in one bit a row."""
@@ -112,7 +111,7 @@ class Roster:
         """Take up what a roster of the same IDs and salt has saved."""
         bits = saved[len(_RECORD_VERSION) + DIGEST_BYTES :]
         if saved != self._record(bits):
-            raise TwinlessError("The saved alignment does not fit this table. Run again.")
+            raise TwinlessError("the saved alignment does not fit this table. Run again.")
         self._marks[:] = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(self))
         self.finish()
 
@@ -121,5 +120,6 @@ class Roster:
         return _RECORD_VERSION + check + bits
 
 
-def _narrow(indices: Positions) -> NDArray[np.integer]:
-    return indices.astype(np.min_scalar_type(indices.max(initial=0)))
+def _narrow(indices: Positions) -> Positions:
+    """Half the memory, for any table of under 2^31 rows."""
+    return indices.astype(np.int32) if indices.max(initial=0) < 2**31 else indices

@@ -122,7 +122,7 @@ def _solve(table: Words, cells: Indices, dense: Words, values: Words) -> None:
             equation ^= pivots[top][0]
             error = error ^ pivots[top][1]
         if not equation:
-            raise TwinlessError("The IDs hashed to clashing keys, by a remote chance. Run again.")
+            raise TwinlessError("the IDs hashed to clashing keys, by a remote chance. Run again.")
         pivots[top] = equation, error
 
     corrections: dict[int, Words] = {}

@@ -37,7 +37,7 @@ def archive_name(table: str) -> str:
 def require_plain(database: Database, name: str) -> None:
     if not database.is_plain(name):
         raise InputError(
-            f"Rows cannot be deleted safely from {name!r}: it is a view, a parent of other tables "
+            f"rows cannot be deleted safely from {name!r}: it is a view, a parent of other tables "
             "or without transactions.\nUse a plain table (InnoDB in MySQL), or leave out `apply`."
         )
 
@@ -79,14 +79,14 @@ class Archive:
             self.table, self.table.c.twinless_format != FORMAT
         ):
             raise InputError(
-                f"The table {self.name!r} is not an archive of format {FORMAT}. "
+                f"the table {self.name!r} is not an archive of format {FORMAT}. "
                 "Rename it, or use the version of twinless that wrote it."
             )
         current = {column.name: column.storage for column in self._columns}
         for name in held.keys() - {*OWN_COLUMNS, "twinless_row"}:
             if held[name] != current.get(name):
                 raise InputError(
-                    f"The column {name!r} of {self._database.label!r} was dropped, renamed or "
+                    f"the column {name!r} of {self._database.label!r} was dropped, renamed or "
                     f"given another type. Alter the archive {self.name!r} in the same way."
                 )
         return [column for column in self._columns if column.name not in held]

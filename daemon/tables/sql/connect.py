@@ -36,5 +36,5 @@ def connect(source: str, table: str | None) -> Database:
         schemes = ", ".join(f"{scheme}://" for scheme in KINDS)
         raise InputError(f"`source` names an unknown kind of database. Use one of {schemes}.")
     if not table:
-        raise InputError("A job on a database needs `table`. Set it to the table's name.")
+        raise InputError("a job on a database needs `table`. Set it to the table's name.")
     return kind(url, table)

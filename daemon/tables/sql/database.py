@@ -98,7 +98,7 @@ class Database(ABC):
             ).connect()
         except ImportError:
             raise InputError(
-                f"This database needs a driver. Install twinless with its extra [{self.extra}]."
+                f"this database needs a driver. Install twinless with its extra [{self.extra}]."
             ) from None
         except (sa.exc.DBAPIError, OSError, TypeError, ValueError) as error:
             # No table has been touched, so the driver's words hold no cell.
@@ -106,7 +106,7 @@ class Database(ABC):
             if url.password:
                 cause = cause.replace(url.password, "***")
             raise InputError(
-                f"Cannot open the database {url.database}: {cause}\n"
+                f"cannot open the database {url.database}: {cause}\n"
                 "Check the job's `source`, and that the database is there."
             ) from None
 
@@ -117,7 +117,7 @@ class Database(ABC):
         if name and (found := self.locate(schema, name)):
             return found
         raise InputError(
-            f"The database shows this account no table {table!r}. "
+            f"the database shows this account no table {table!r}. "
             "Check `table`, with its letter case and schema, and the account's privileges."
         )
 
@@ -141,7 +141,7 @@ class Database(ABC):
             code = self.code(cause)
             fault = self.faults.get(code, Fault.OTHER)
             raise TwinlessError(
-                f"Cannot {action} the table {self.label!r} ({code}): {fault.value}."
+                f"cannot {action} the table {self.label!r} ({code}): {fault.value}."
             ) from None
 
     def run(self, sql: str) -> sa.CursorResult[Any]:
@@ -224,13 +224,13 @@ class Database(ABC):
 
     def referenced(self, child: str) -> TwinlessError:
         return TwinlessError(
-            f"Cannot delete from {self.label!r}: a foreign key of {child!r} points at rows that "
+            f"cannot delete from {self.label!r}: a foreign key of {child!r} points at rows that "
             "this run removes.\nPoint those rows at the kept twins, or delete them."
         )
 
     def side_effect(self, cause: str) -> TwinlessError:
         return TwinlessError(
-            f"Deleting from {self.label!r} would change other rows, through {cause}, and `undo` "
+            f"deleting from {self.label!r} would change other rows, through {cause}, and `undo` "
             "could not bring those back.\nMove those rows, or leave out `apply` and have your own "
             "system act on the removal commands."
         )

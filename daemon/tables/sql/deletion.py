@@ -17,7 +17,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from twinless.daemon.runs.disk import write_whole
+from twinless.daemon.disk import write_whole
 from twinless.daemon.tables.sql.archive import Archive, require_plain
 from twinless.daemon.tables.sql.database import Database, Expression, table_clause
 from twinless.daemon.tables.sql.reading import frames
@@ -69,7 +69,7 @@ class Deletion:
         self._columns = database.columns(database.name)
         self._table = database.table(self._columns)
         if not all(name in self._table.c for name in plan.ids):
-            raise SourceChanged(f"The table {database.label!r} has lost its ID. Put it back.")
+            raise SourceChanged(f"the table {database.label!r} has lost its ID. Put it back.")
         self._archive = Archive(database, self._columns)
         self._archive.make_ready()
         self._removed = self._gather("removed", plan.removed)
@@ -128,7 +128,7 @@ class Deletion:
             raise self._changed()
         if deleted < archived and database.count(self._table, doomed):
             raise TwinlessError(
-                f"A trigger, rule or policy of {database.label!r} keeps rows from being deleted. "
+                f"a trigger, rule or policy of {database.label!r} keeps rows from being deleted. "
                 "Leave out `apply` and have your own system act on the removal commands."
             )
 
@@ -152,12 +152,12 @@ class Deletion:
         query = sa.select(archive.c.twinless_run).where(taken).limit(1)
         if rival := self._database.connection.scalar(query):
             raise TwinlessError(
-                f"Run {rival} has deleted rows of {self._database.label!r} that this run keeps. "
+                f"run {rival} has deleted rows of {self._database.label!r} that this run keeps. "
                 f"Have every party run `twinless undo {rival}`; this run then finishes by itself."
             )
 
     def _changed(self) -> SourceChanged:
         return SourceChanged(
-            f"Rows of {self._database.label!r} that this run removes, or their twins, changed "
+            f"rows of {self._database.label!r} that this run removes, or their twins, changed "
             "after they were read. Nothing was deleted; run again."
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import sqlalchemy as sa
 
-from twinless.daemon.runs.disk import write_whole
+from twinless.daemon.disk import write_whole
 from twinless.daemon.tables.columns import resolve
 from twinless.daemon.tables.snapshot import SnapshotSource
 from twinless.daemon.tables.spec import TableSpec, fold_name, kind_of

@@ -47,14 +47,14 @@ def _restore(database: Database, id_names: set[str], run: str) -> int:
     ).rowcount
     # The table may have no constraint that keeps its IDs unique.
     if found("ids", ids or stored) > restored:
-        raise TwinlessError(f"Cannot restore the table {database.label!r}: {Fault.CLASH.value}.")
+        raise TwinlessError(f"cannot restore the table {database.label!r}: {Fault.CLASH.value}.")
     intact = found("rows", stored)
     if (
         intact
         != database.connection.execute(archive.table.delete().where(archive.of(run))).rowcount
     ):
         raise TwinlessError(
-            f"The rows did not arrive in {database.label!r} as they were archived, so nothing was "
+            f"the rows did not arrive in {database.label!r} as they were archived, so nothing was "
             "restored. Disable the trigger that alters new rows, then undo again."
         )
     return restored

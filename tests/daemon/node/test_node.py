@@ -243,7 +243,8 @@ async def test_max_removed(net, party):
 async def test_an_output_that_cannot_be_written_fails_every_party(net):
     job = net.add_job(SMALL, {"shop": {"output": net["shop"].folder / "a-file" / "out"}})
     (net["shop"].folder / "a-file").touch()
-    await failed_everywhere(net, await net["bank"].run(job), Reason.LOCAL)
+    failures = await failed_everywhere(net, await net["bank"].run(job), Reason.INPUT)
+    assert "change `output`" in failures["shop"].text
 
 
 @pytest.mark.parametrize("party", ["bank", "shop"])
@@ -253,6 +254,12 @@ async def test_cancel(net, party):
     assert reply.report.status == "failed"
     failures = await failed_everywhere(net, await task, Reason.CANCELLED)
     assert {failure.party for failure in failures.values()} == {party}
+
+
+async def test_cancel_by_request_id_right_behind_the_request(net):
+    asked = net["bank"].run(net.add_job(LARGE), request_id="regretted")
+    report, _ = await asyncio.gather(asked, net["bank"].ask(action="cancel", run="regretted"))
+    assert report.failure.reason is Reason.CANCELLED
 
 
 async def test_a_source_that_changes_under_a_live_run(net):

@@ -2,6 +2,9 @@
 
 import os
 from pathlib import Path
+from tempfile import TemporaryFile
+
+from twinless.protocol.errors import InputError
 
 
 def sync(path: Path) -> None:
@@ -24,6 +27,19 @@ def write_whole(path: Path, data: bytes) -> None:
     sync(draft)
     draft.replace(path)
     sync(path.parent)
+
+
+def require_writable(folder: Path, setting: str) -> str:
+    """Creates nothing that lasts: the daemon makes the folder if it is missing."""
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    try:
+        TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"cannot write in {nearest} ({error.strerror}). "
+            f"Let the daemon's user write there, or change `{setting}`."
+        ) from None
+    return str(folder)
 
 
 class FolderShelf:
