@@ -3,9 +3,11 @@
 import statistics
 import sys
 import time
+from contextlib import nullcontext
 
 from benchmarks.meter import Sampler, tree_cpu
 from benchmarks.rig import run_command
+from benchmarks.sources import in_postgresql, read_and_write
 from benchmarks.tables import Shape
 from tests.support.cluster import dask_cluster
 from tests.support.network import TWINLESS
@@ -45,13 +47,16 @@ def two_parties(rig, rows, peers):
 def spu(rig, rows, peers):
     if peers:
         ours = rig.daemons(Shape(rows))
-        theirs = peers.run("spu_distinct.py", "cheetah", "-n", 10_000, "--timeout", 600)
-        thrift = theirs.bytes / theirs.rows / (ours.bytes / ours.rows)
-        yield (
-            "against SPU Cheetah (10,000 rows)",
-            "20 times less CPU, 35 times fewer bytes",
-            f"{theirs.cost / ours.cost:.1f} and {thrift:.1f} times (SPU: {_cost(theirs)})",
-        )
+        for count, options in ((10_000, ()), (10_000, ("--hide-order",)), (rows // 10, ())):
+            theirs = peers.run(
+                "spu_distinct.py", "cheetah", "-n", count, "--timeout", 900, *options
+            )
+            thrift = theirs.bytes / theirs.rows / (ours.bytes / ours.rows)
+            yield (
+                f"against SPU Cheetah, {count:,} rows, {'hiding' if options else 'showing'} ranks",
+                "20 times less CPU, 35 times fewer bytes",
+                f"{theirs.cost / ours.cost:.1f} and {thrift:.0f} times (SPU: {_cost(theirs)})",
+            )
 
 
 def classic(rig, rows, peers):
@@ -150,16 +155,15 @@ def small(rig, rows, peers):
 
 
 def sources(rig, rows, peers):
-    """All that is not the leader's tagging stage is an upper bound on reading and writing."""
-    for source in ("csv", "parquet", "postgresql"):
-        shape = Shape(rows, columns=20, suffix="csv" if source == "postgresql" else source)
-        result = rig.from_postgresql(shape) if source == "postgresql" else rig.daemons(shape)
-        share = 1 - result.stage_cpu["tagging"] / result.cpu
-        yield (
-            f"reading and writing 20 columns at each party, {source}",
-            f"{25 if source == 'postgresql' else 10}% of the CPU",
-            f"at most {share:.1%} (of {result.cost:.2f} X)",
-        )
+    for kind, target in (("csv", "10%"), ("parquet", "10%"), ("postgresql", "25%")):
+        shape = Shape(rows, columns=20, suffix="parquet" if kind == "parquet" else "csv")
+        tables = rig.tables(shape)
+        files = {party: {"source": str(path)} for party, path in tables.paths.items()}
+        with in_postgresql(tables) if kind == "postgresql" else nullcontext(files) as places:
+            run = rig.measure_job(shape, sources=places)
+            cpu = sum(read_and_write(place, rig.new_folder()) for place in places.values())
+        name = f"reading and writing 20 columns at each party, {kind}"
+        yield name, f"{target} of the CPU", f"{cpu / run.cpu:.1%} (of {run.cost:.2f} X)"
 
 
 def python_api(rig, rows, peers):

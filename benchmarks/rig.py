@@ -10,12 +10,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 
-import psycopg
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.meter import Sampler, own_cpu, tree_cpu, tree_memory
-from benchmarks.tables import PARTIES, Shape, generate
-from tests.support.databases import fresh_database, postgresql_server
+from benchmarks.tables import Shape, generate
 from tests.support.network import TWINLESS, Network
 from tests.support.rabbit import free_ports
 from tests.support.relay import Relay
@@ -83,7 +81,7 @@ class Rig:
         self.folder, self._rabbit, self._seed = folder, rabbit, seed
         self._made = 0
         self.tables = cache(lambda shape: generate(shape, self.new_folder(), self._seed))
-        self.local, self.daemons = cache(self._local), cache(self._daemons)
+        self.local, self.daemons = cache(self._local), cache(self.measure_job)
 
     def new_folder(self):
         self._made += 1
@@ -119,25 +117,12 @@ class Rig:
             network["bank"].run("small")
             yield network
 
-    def _daemons(self, shape, round_trip=0, cluster=None, sources=None, **job):
+    def measure_job(self, shape, round_trip=0, cluster=None, sources=None, **job):
         settings = {"cluster": cluster} if cluster else {}
         with self.network(shape, round_trip, job, sources, **settings) as network:
             result, summary = self.measure(network, shape.rows, "job")
         assert summary["removed"] == self.tables(shape).removed
         return result
-
-    def from_postgresql(self, shape):
-        """The same tables, read from a server whose own CPU is not counted."""
-        with postgresql_server() as server:
-            url = fresh_database(server)
-            with psycopg.connect(url) as database:
-                for party, path in self.tables(shape).paths.items():
-                    fields = "".join(f", field{column} text" for column in range(shape.columns))
-                    database.execute(f"CREATE TABLE {party} (id text PRIMARY KEY{fields})")
-                    with database.cursor().copy(f"COPY {party} FROM STDIN CSV HEADER") as copy:
-                        copy.write(path.read_bytes())
-            sources = {party: {"source": url, "table": party} for party in PARTIES[: shape.parties]}
-            return self._daemons(shape, sources=sources)
 
     def measure(self, network, rows, *words):
         """Meter `twinless run` at the bank. Returns the result and the run's summary."""
