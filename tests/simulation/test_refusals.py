@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from tests.simulation.world import NAMES, RUN, World, identity, keyring, usual_tables
@@ -190,7 +189,7 @@ def test_a_letter_that_is_none_fails_the_run(tamper, rewrite):
 def test_tags_that_join_rows_which_differ_at_the_leader_are_refused(monkeypatch):
     keep = Holding.keep_tags
     monkeypatch.setattr(
-        Holding, "keep_tags", lambda self, batch, tags: keep(self, batch, np.zeros(len(tags), "u1"))
+        Holding, "keep_tags", lambda self, batch, tags: keep(self, batch, bytes(len(tags)))
     )
     world = World(usual_tables(2))
     assert not world.run()

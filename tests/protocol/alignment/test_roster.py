@@ -24,7 +24,7 @@ def test_common_rows_come_in_the_order_of_their_digests():
     assert any(digest(text).endswith(b"\0") for text in IDS)
     held = finished(roster(IDS), IDS)
     assert [IDS[at] for at in held.common] == sorted(IDS, key=digest)
-    assert held.common.dtype == "int64"
+    assert held.common.dtype == "int32"
 
 
 def test_narrowing_keeps_source_positions():

@@ -221,7 +221,7 @@ def test_a_refusal_halfway_through_lets_go_of_the_table(people, tmp_path, monkey
 
 
 def test_a_missing_file_is_not_created(tmp_path):
-    with pytest.raises(InputError, match=r"Cannot open the database .*absent\.db"):
+    with pytest.raises(InputError, match=r"cannot open the database .*absent\.db"):
         read(f"sqlite:///{tmp_path}/absent.db", tmp_path)
     assert not (tmp_path / "absent.db").exists()
 
