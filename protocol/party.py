@@ -166,8 +166,10 @@ class Party:
             case State.CONFIRMING:
                 self._watch = Watch(self.brief, self._now)
                 self._count_confirmations()
-            case State.DONE if not self._cast.leads:
-                self._tell(self._cast.leader, Committed())
+            case State.DONE:
+                self._end_epoch()
+                if not self._cast.leads:
+                    self._tell(self._cast.leader, Committed())
             case state if script := self._stages.script_for(state):
                 self._play(script, lambda: self._move(Event.FINISH))
 
@@ -185,6 +187,7 @@ class Party:
 
     def _end_epoch(self) -> None:
         self.effects.append(Halt())
+        self._session.close()
         self._session, self._stages = self._blank()
 
     def _open_epoch(self, epoch: int) -> None:

@@ -66,6 +66,11 @@ class Session:
             raise bad_message(peer, "an unusable key") from None
         self.links[peer] = Link(keys, self._run, self._epoch)
 
+    def close(self) -> None:
+        """Let go of keys, frames and scripts now. On their cycles they could linger for long."""
+        for held in (self.links, self._unsent, self._unread, self._readers, self._calls):
+            held.clear()
+
     def awaited(self) -> list[str]:
         """The peers from which a script needs a letter, or room for one."""
         blocked = [peer for peer, queue in self._unsent.items() if queue]
