@@ -5,6 +5,7 @@ import statistics
 import threading
 import time
 from contextlib import suppress
+from itertools import cycle
 
 import psutil
 from nacl.bindings import crypto_scalarmult, crypto_scalarmult_base
@@ -49,7 +50,11 @@ def tree_memory(pid):
 
 
 class Sampler:
-    """While a case runs, samples X, so that both feel the same machine, and calls `look`."""
+    """While a case runs, samples X on each core in turn, and calls `look`.
+
+    On a shared host a core's speed can halve from one second to the next. Work done is the sum of
+    speeds over time, so the X that fits a case's CPU seconds is the samples' harmonic mean.
+    """
 
     def __init__(self, look=lambda: None):
         self._look, self._samples, self._done = look, [], threading.Event()
@@ -64,9 +69,11 @@ class Sampler:
         self.seconds = time.perf_counter() - self._start
         self._done.set()
         self._thread.join()
-        self.x = statistics.median(self._samples)
+        self.x = statistics.harmonic_mean(self._samples)
 
     def _sample(self):
+        cores = cycle(os.sched_getaffinity(0))
         while not (self._samples and self._done.wait(0.25)):
+            os.sched_setaffinity(0, [next(cores)])  # of this thread alone
             self._samples.append(x25519_seconds())
             self._look()
