@@ -22,13 +22,14 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show runs past and present, or one in full."""
-    from twinless.daemon import journal
     from twinless.daemon.cli.records import show_record, show_records
+    from twinless.daemon.journal.history import history
+    from twinless.daemon.journal.lock import daemon_is_running
     from twinless.daemon.settings.loading import load_config
 
     state = load_config(config, needs=[]).state
     if run is None:
-        reports = journal.history(state, limit or None)
+        reports = history(state, limit or None)
         if as_json:
             print_json([report.model_dump(mode="json") for report in reports])
         else:
@@ -41,7 +42,7 @@ def status(
             print_json(reports[0].model_dump(mode="json"))
         else:
             show_record(reports[0])
-    if not all(report.over for report in reports) and not journal.daemon_is_running(state):
+    if not all(report.over for report in reports) and not daemon_is_running(state):
         tell("The daemon is not up. Unfinished runs go on when `twinless serve` starts.")
 
 
@@ -61,26 +62,20 @@ def undo(run: RunId, config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False)
         tell("Only this party's table changed. To stay in line, each peer undoes the run too.")
 
 
-def run_of(state: Path, name: str) -> str:
-    """The ID of the run that a request of this name began; if there is none, `name` itself."""
-    from twinless.daemon import journal
-
-    return next((it.run for it in journal.history(state) if it.request_id == name), name)
-
-
 def _find(state: Path, name: str) -> "Report":
-    from twinless.daemon import journal
+    from twinless.daemon.journal.history import look_up
+    from twinless.daemon.journal.lock import daemon_is_running
 
     try:
-        return journal.look_up(state, run_of(state, name))
+        return look_up(state, name)
     except InputError as error:
-        if journal.daemon_is_running(state):
+        if daemon_is_running(state):
             raise
         raise InputError(f"{error}\nA queued request shows only once the daemon is up.") from None
 
 
 def _undo(config: Path, run: str) -> tuple[str, int]:
-    from twinless.daemon import journal
+    from twinless.daemon.journal.history import note_undone
     from twinless.daemon.settings.loading import find_job, load_config
 
     state = load_config(config, needs=[]).state
@@ -99,5 +94,5 @@ def _undo(config: Path, run: str) -> tuple[str, int]:
 
     restored = restore(job, report.run)
     if restored:
-        journal.note_undone(state, report.run)
+        note_undone(state, report.run)
     return report.run, restored

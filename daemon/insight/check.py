@@ -14,7 +14,8 @@ from twinless.daemon.control.asking import check_request, last_reply
 from twinless.daemon.control.client import Client
 from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.disk import require_writable
-from twinless.daemon.journal import daemon_is_running, history
+from twinless.daemon.journal.history import history
+from twinless.daemon.journal.lock import daemon_is_running
 from twinless.daemon.node.serve import ask_peers
 from twinless.daemon.settings.config import Config
 from twinless.daemon.settings.loading import load_config, load_key

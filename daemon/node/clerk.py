@@ -8,7 +8,7 @@ from functools import partial
 from pydantic_core import to_json
 
 from twinless.daemon.control.messages import Reply, Request
-from twinless.daemon.journal import Entry
+from twinless.daemon.journal.stored import Entry
 from twinless.daemon.node.probes import Prober
 from twinless.daemon.node.services import Services
 from twinless.daemon.ports import Responder
@@ -75,9 +75,7 @@ class Clerk:
         respond(Reply(request_id=request.request_id, final=True, findings=findings))
 
     async def _cancel(self, request: Request) -> str:
-        name = request.run or ""
-        entry = await self._journal.by_request(name) or await self._journal.by_prefix(name)
-        run = entry.report.run
+        run = (await self._journal.by_name(request.run or "")).report.run
         if runner := self._runs.get(run):
             self._runs.cancel(runner, force=request.force)
         return run

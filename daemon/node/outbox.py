@@ -6,7 +6,7 @@ from contextlib import suppress
 from structlog.typing import FilteringBoundLogger
 
 from twinless.daemon.insight.monitor import Monitor
-from twinless.daemon.journal import Journal
+from twinless.daemon.journal.writer import Journal
 from twinless.daemon.ports import Desk
 from twinless.protocol.errors import TwinlessError
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from structlog.typing import FilteringBoundLogger
 
 from twinless.daemon.insight.monitor import Monitor
-from twinless.daemon.journal import Journal
+from twinless.daemon.journal.writer import Journal
 from twinless.daemon.node.clerk import Clerk
 from twinless.daemon.node.outbox import Outbox
 from twinless.daemon.node.probes import Prober

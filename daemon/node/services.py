@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from structlog.typing import FilteringBoundLogger
 
 from twinless.daemon.insight.monitor import Monitor
-from twinless.daemon.journal import Journal
+from twinless.daemon.journal.writer import Journal
 from twinless.daemon.node.outbox import Outbox
 from twinless.daemon.ports import Post
 from twinless.daemon.settings.config import Config

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import UTC, date, datetime
 
-from twinless.daemon.journal import Entry
+from twinless.daemon.journal.stored import Entry
 from twinless.daemon.node.probes import Prober
 from twinless.daemon.node.services import Services
 from twinless.daemon.report import Report

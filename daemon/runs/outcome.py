@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from twinless.daemon.journal import Entry
+from twinless.daemon.journal.stored import Entry
 from twinless.daemon.report import Failure, Progress, StageCost, Summary
 from twinless.protocol.effects import Checkpoint
 from twinless.protocol.errors import InputError, TwinlessError

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from twinless.daemon.journal import Entry
+from twinless.daemon.journal.stored import Entry
 from twinless.daemon.node.services import Services
 from twinless.daemon.runs import samples
 from twinless.daemon.runs.briefs import deletes_from

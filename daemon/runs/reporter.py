@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from twinless.daemon.journal import Entry
+from twinless.daemon.journal.stored import Entry
 from twinless.daemon.node.services import Services
 from twinless.daemon.report import Progress, Report
 from twinless.daemon.runs.outcome import Meter, failure_of, moved_to

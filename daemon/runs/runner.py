@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from twinless.daemon.journal import Entry
+from twinless.daemon.journal.stored import Entry
 from twinless.daemon.node.services import Services
 from twinless.daemon.report import Report
 from twinless.daemon.runs.briefs import brief_for

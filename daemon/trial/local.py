@@ -13,7 +13,7 @@ import structlog
 from twinless.daemon.control.asking import summary_of
 from twinless.daemon.control.messages import Request
 from twinless.daemon.insight.monitor import Monitor
-from twinless.daemon.journal import history
+from twinless.daemon.journal.history import history
 from twinless.daemon.node.running import running
 from twinless.daemon.report import Failure, Report
 from twinless.daemon.runs import samples

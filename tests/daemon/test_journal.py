@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from twinless.daemon.journal import Entry, Journal, daemon_is_running, history, look_up, note_undone
+from twinless.daemon.journal.history import history, look_up, note_undone
+from twinless.daemon.journal.lock import daemon_is_running
+from twinless.daemon.journal.stored import Entry
+from twinless.daemon.journal.writer import Journal
 from twinless.daemon.report import Report
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.states import State

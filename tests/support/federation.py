@@ -11,7 +11,7 @@ from structlog.testing import LogCapture
 from tests.support.oracle import read_table, write_table
 from twinless.daemon.control.messages import Request
 from twinless.daemon.insight.monitor import Monitor
-from twinless.daemon.journal import history
+from twinless.daemon.journal.history import history
 from twinless.daemon.node.running import running
 from twinless.daemon.settings.config import Config, Job
 from twinless.daemon.trial.memory import MemoryDesk, MemoryNetwork, MemoryPost

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.oracle import write_table
-from twinless.daemon.journal import history
+from twinless.daemon.journal.history import history
 from twinless.protocol.identity import SecretKey
 
 TWINLESS = [sys.executable, "-m", "twinless.daemon.cli"]

@@ -13,7 +13,8 @@ import pytest_asyncio
 from tests.support import oracle
 from tests.support.federation import eventually, federation, pairs
 from twinless.daemon.control.messages import Request
-from twinless.daemon.journal import Journal, history
+from twinless.daemon.journal.history import history
+from twinless.daemon.journal.writer import Journal
 from twinless.daemon.runs import reporter, samples
 from twinless.daemon.settings.config import Limits
 from twinless.protocol.errors import InputError, Reason, TwinlessError
