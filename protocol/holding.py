@@ -55,7 +55,6 @@ class Proposal(NamedTuple):
 
 class Holding:
     roster: Roster
-    _fingerprints: Fingerprints
     _chunks: Iterator[pl.DataFrame]
 
     def __init__(
@@ -65,6 +64,7 @@ class Holding:
         self._run, self._table, self._outlet = run, table, outlet
         self._shelf, self._named = shelf, named
         self._read: Snapshot | None = None
+        self._fingerprints: Fingerprints | None = None
         self._batches = 0
         self._likeness: NDArray[np.uint64] = np.zeros(0, np.uint64)
         self.removal: Removal | None = None
@@ -133,6 +133,7 @@ class Holding:
 
     def fingerprint_more(self) -> int | None:
         """Do one chunk and say how many source rows are done; None at the end."""
+        assert self._fingerprints is not None
         cells = next(self._chunks, None)
         if cells is None:
             assert self._fingerprints.rows_seen == self._snapshot.rows
@@ -141,6 +142,7 @@ class Holding:
         return self._fingerprints.rows_seen
 
     def fingerprints(self, start: int, stop: int) -> bytes:
+        assert self._fingerprints is not None
         return self._fingerprints.values[start:stop].tobytes()
 
     def finished_batches(self, batches: int) -> bytes:
@@ -156,12 +158,9 @@ class Holding:
             packed += self._shelf[f"tags-{batch}"]
         return as_digests(packed)
 
-    def _forget_fingerprints(self) -> None:
-        vars(self).pop("_fingerprints", None)
-
     def propose(self, max_removed: float | None) -> tuple[Proposal, dict[int, int]]:
         """At the leader: the rows to remove, and the number of groups of each size."""
-        self._forget_fingerprints()
+        self._fingerprints = None
         favoured = self._slots()[self._table.preference()]
         favoured = favoured[favoured >= 0]
         keepers = removal.find_keepers(self._tags(), favoured)
@@ -182,7 +181,7 @@ class Holding:
 
     def accept(self, leader: str, proposal: Proposal, max_removed: float | None) -> None:
         """At a follower: check the leader's list."""
-        self._forget_fingerprints()
+        self._fingerprints = None
         common = self.roster.common
         removed, spared = (removal.decode_list(leader, bits, len(common)) for bits in proposal)
         twins = removal.find_twins(leader, self._likeness, removed)

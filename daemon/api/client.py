@@ -7,9 +7,9 @@ from os import PathLike
 from pathlib import Path
 
 from twinless.daemon.api.portal import Portal, block
+from twinless.daemon.broker.client import BrokerClient
 from twinless.daemon.control import asking
 from twinless.daemon.control.asking import Id, OnReport
-from twinless.daemon.control.client import Client as Connection
 from twinless.daemon.control.messages import RemovalCommand, Request
 from twinless.daemon.report import Report, Summary
 from twinless.daemon.settings.loading import load_config, load_key
@@ -79,8 +79,8 @@ class AsyncClient:
             async for command in commands:
                 yield command
 
-    def _connect(self) -> Connection:
-        return Connection(self._config, self._key)
+    def _connect(self) -> BrokerClient:
+        return BrokerClient(self._config, self._key)
 
 
 class Client:

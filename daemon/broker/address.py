@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from yarl import URL
 
+from twinless.daemon.settings.addresses import split_url
 from twinless.daemon.settings.config import Config, Tls
 from twinless.protocol.errors import InputError
 
-_PORTS = {"amqp": 5672, "amqps": 5671}
 _OPTIONS = {"auth", "heartbeat"}
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
@@ -32,22 +32,6 @@ def shared_address(config: Config) -> Address:
 def control_address(config: Config) -> Address:
     """Where requests, replies and removal commands travel."""
     return _address(config, "control_broker" if config.control_broker else "broker")
-
-
-def split_url(text: str, setting: str) -> URL:
-    """Parse an AMQP address. No error quotes it, since it holds a password."""
-    try:
-        url = URL(text)
-        # An "@" past the host means that a character of the password cut the address short.
-        whole = "@" not in url.raw_path_qs + url.raw_fragment
-        if url.scheme in _PORTS and url.host and url.port != 0 and whole:
-            return url.with_port(url.port or _PORTS[url.scheme])
-    except ValueError:
-        pass
-    raise InputError(
-        f"{setting}: not a broker's URL. Write amqps://USER:${{PASSWORD}}@HOST/VHOST, "
-        "with the password in that environment variable."
-    )
 
 
 def _address(config: Config, setting: str) -> Address:
@@ -75,8 +59,6 @@ def _address(config: Config, setting: str) -> Address:
 
 
 def _context(tls: Tls) -> ssl.SSLContext:
-    if tls.key and not tls.cert:
-        raise InputError("tls.key is set without tls.cert. Name the certificate too.")
     try:
         context = ssl.create_default_context(cafile=tls.ca)
     except OSError as error:

@@ -14,8 +14,8 @@ from typing import Any
 from urllib.parse import quote
 
 from twinless.daemon.broker import topology
-from twinless.daemon.broker.address import split_url
 from twinless.daemon.broker.topology import Route
+from twinless.daemon.settings.addresses import split_url
 from twinless.protocol.cast import NAME_PATTERN
 from twinless.protocol.errors import InputError
 

@@ -8,9 +8,9 @@ import structlog
 
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import control_address
+from twinless.daemon.broker.connection import ANSWER_PATIENCE, Connection, Delivery
 from twinless.daemon.broker.faults import BrokerError, Full
-from twinless.daemon.broker.lanes import Backlog, Lanes, run_lanes
-from twinless.daemon.broker.session import ANSWER_PATIENCE, Delivery, Session
+from twinless.daemon.broker.lines import Backlog, Lines, run_lines
 from twinless.daemon.broker.wire import OVERSIZED
 from twinless.daemon.control.envelope import (
     MAX_ENVELOPE_BYTES,
@@ -58,22 +58,22 @@ class _ReplyAddress:
 
 
 class BrokerDesk:
-    """A `Desk` with a lane each for requests, replies and removal commands."""
+    """A `Desk` with a line each for requests, replies and removal commands."""
 
     def __init__(self, config: Config, key: SecretKey) -> None:
-        self._lanes = Lanes(control_address(config))
+        self._lines = Lines(control_address(config))
         self._envelope = Envelope.of(config, key)
         self._requests = topology.requests(config.name)
         self._removals = topology.removals(config.name)
         self._replies = topology.replies(config.name)
         self._backlog = Backlog(32 * topology.MIB)
-        self._emitter: Session | None = None
+        self._emitter: Connection | None = None
         self._tried = asyncio.Event()
         self._full = False
 
     @property
     def trouble(self) -> str | None:
-        return self._lanes.trouble
+        return self._lines.trouble
 
     @property
     def starting(self) -> bool:
@@ -83,47 +83,47 @@ class BrokerDesk:
     async def emit(self, command: bytes) -> bool:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._tried.wait(), ANSWER_PATIENCE)
-        session = self._emitter
-        if not session or session.lost or session.blocked:
+        connection = self._emitter
+        if not connection or connection.lost or connection.blocked:
             return False
         body = self._envelope.wrap("removal", command)
         try:
-            await session.deposit(self._removals, body, content_type=self._envelope.content_type)
+            await connection.deposit(self._removals, body, content_type=self._envelope.content_type)
         except Full:
             if not self._full:
                 log.warning("removals_queue_full", queue=self._removals.queue)
             self._full = True
             return False
         except BrokerError as error:
-            session.fail(error)
+            connection.fail(error)
             return False
         self._full = False
         return True
 
     async def serve(self, handle: RequestHandler) -> None:
-        lanes = [self._take_requests(handle), self._send_replies(), self._hold_emitter()]
-        await run_lanes(lanes, [self._backlog])
+        lines = [self._take_requests(handle), self._send_replies(), self._hold_emitter()]
+        await run_lines(lines, [self._backlog])
 
     async def _take_requests(self, handle: RequestHandler) -> None:
-        async def prepare(session: Session) -> None:
-            await session.declare(self._requests)
-            await session.consume(self._requests.queue, _PREFETCH)
+        async def prepare(connection: Connection) -> None:
+            await connection.declare(self._requests)
+            await connection.consume(self._requests.queue, _PREFETCH)
 
-        async def work(session: Session) -> None:
+        async def work(connection: Connection) -> None:
             retries: set[asyncio.Task[None]] = set()
             try:
                 while True:
-                    delivery = await session.receive()
+                    delivery = await connection.receive()
                     if await self._take(delivery, handle):
-                        await session.wait(delivery.ack())
+                        await connection.wait(delivery.ack())
                     else:
-                        retries.add(retry := asyncio.create_task(_hand_back(session, delivery)))
+                        retries.add(retry := asyncio.create_task(_hand_back(connection, delivery)))
                         retry.add_done_callback(retries.discard)
             finally:
                 for retry in retries:
                     retry.cancel()
 
-        await self._lanes.keep(self._requests.queue, prepare, work, max_body=MAX_ENVELOPE_BYTES)
+        await self._lines.keep(self._requests.queue, prepare, work, max_body=MAX_ENVELOPE_BYTES)
 
     async def _take(self, delivery: Delivery, handle: RequestHandler) -> bool:
         """Whether the delivery is dealt with."""
@@ -148,27 +148,27 @@ class BrokerDesk:
         return await asyncio.to_thread(decode_request, self._envelope, delivery.body)
 
     async def _send_replies(self) -> None:
-        async def prepare(session: Session) -> None:
-            await session.declare_exchange(self._replies)
-            await session.knock(self._replies, outwait_alarm=True)
+        async def prepare(connection: Connection) -> None:
+            await connection.declare_exchange(self._replies)
+            await connection.knock(self._replies, outwait_alarm=True)
 
         # Replies outwait an outage: a client other than ours does not ask twice.
-        await self._lanes.keep(self._replies, prepare, self._backlog.drain)
+        await self._lines.keep(self._replies, prepare, self._backlog.drain)
 
     async def _hold_emitter(self) -> None:
-        async def prepare(session: Session) -> None:
-            await session.declare(self._removals)
-            self._emitter = session
+        async def prepare(connection: Connection) -> None:
+            await connection.declare(self._removals)
+            self._emitter = connection
             self._tried.set()
-            await session.knock(self._removals.exchange, outwait_alarm=True)
+            await connection.knock(self._removals.exchange, outwait_alarm=True)
 
-        async def work(session: Session) -> None:
-            await session.wait(asyncio.Event().wait())
+        async def work(connection: Connection) -> None:
+            await connection.wait(asyncio.Event().wait())
 
-        await self._lanes.keep(self._removals.queue, prepare, work, on_fault=self._tried.set)
+        await self._lines.keep(self._removals.queue, prepare, work, on_fault=self._tried.set)
 
 
-async def _hand_back(session: Session, delivery: Delivery) -> None:
+async def _hand_back(connection: Connection, delivery: Delivery) -> None:
     await asyncio.sleep(RETRY_PAUSE)
     with suppress(BrokerError):  # a lost connection hands it back too
-        await session.wait(delivery.reject(requeue=True))
+        await connection.wait(delivery.reject(requeue=True))

@@ -35,7 +35,7 @@ def alarm(address: Address) -> BrokerError:
     )
 
 
-def explain(address: Address, error: BaseException | None, connected: bool) -> BrokerError:
+def diagnose(address: Address, error: BaseException | None, connected: bool) -> BrokerError:
     """Translate what the AMQP library raised, while logging in or after it."""
     if isinstance(error, BrokerError):
         return error

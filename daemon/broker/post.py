@@ -4,8 +4,8 @@ import structlog
 
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import shared_address
-from twinless.daemon.broker.lanes import Backlog, Lanes, run_lanes
-from twinless.daemon.broker.session import Session
+from twinless.daemon.broker.connection import Connection
+from twinless.daemon.broker.lines import Backlog, Lines, run_lines
 from twinless.daemon.broker.topology import MIB
 from twinless.daemon.broker.wire import OVERSIZED
 from twinless.daemon.ports import FrameHandler
@@ -21,16 +21,16 @@ log = structlog.get_logger()
 
 
 class BrokerPost:
-    """A `Post` with two lanes for each peer. The layer above sends again what is lost."""
+    """A `Post` with two lines for each peer. The layer above sends again what is lost."""
 
     def __init__(self, config: Config) -> None:
         self._me = config.name
-        self._lanes = Lanes(shared_address(config))
+        self._lines = Lines(shared_address(config))
         self._backlogs = {peer: Backlog(BACKLOG_BYTES) for peer in config.peers}
 
     @property
     def trouble(self) -> str | None:
-        return self._lanes.trouble
+        return self._lines.trouble
 
     def send(self, peer: str, frame: bytes) -> None:
         if backlog := self._backlogs.get(peer):
@@ -38,33 +38,33 @@ class BrokerPost:
             backlog.put(exchange, exchange, frame)
 
     async def serve(self, handle: FrameHandler) -> None:
-        lanes = [self._send_to(peer) for peer in self._backlogs]
-        lanes += [self._receive_from(peer, handle) for peer in self._backlogs]
-        await run_lanes(lanes, self._backlogs.values())
+        lines = [self._send_to(peer) for peer in self._backlogs]
+        lines += [self._receive_from(peer, handle) for peer in self._backlogs]
+        await run_lines(lines, self._backlogs.values())
 
     async def _send_to(self, peer: str) -> None:
         route, backlog = topology.frames(self._me, peer), self._backlogs[peer]
 
-        async def prepare(session: Session) -> None:
-            await session.declare(route)
-            await session.knock(route.exchange, outwait_alarm=True)
+        async def prepare(connection: Connection) -> None:
+            await connection.declare(route)
+            await connection.knock(route.exchange, outwait_alarm=True)
 
-        await self._lanes.keep(route.exchange, prepare, backlog.drain, on_fault=backlog.shut)
+        await self._lines.keep(route.exchange, prepare, backlog.drain, on_fault=backlog.shut)
 
     async def _receive_from(self, peer: str, handle: FrameHandler) -> None:
         route = topology.frames(peer, self._me)
 
-        async def prepare(session: Session) -> None:
-            await session.declare(route)
-            await session.consume(route.queue, _PREFETCH)
+        async def prepare(connection: Connection) -> None:
+            await connection.declare(route)
+            await connection.consume(route.queue, _PREFETCH)
 
-        async def work(session: Session) -> None:
+        async def work(connection: Connection) -> None:
             while True:
-                delivery = await session.receive()
+                delivery = await connection.receive()
                 if delivery.type == OVERSIZED:
                     log.warning("frame_dropped", peer=peer, why=OVERSIZED)
                 else:
                     handle(peer, delivery.body)
-                await session.wait(delivery.ack())
+                await connection.wait(delivery.ack())
 
-        await self._lanes.keep(route.queue, prepare, work, max_body=MAX_FRAME_BYTES)
+        await self._lines.keep(route.queue, prepare, work, max_body=MAX_FRAME_BYTES)

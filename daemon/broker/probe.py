@@ -9,13 +9,13 @@ from aio_pika.abc import AbstractChannel
 
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import Address, control_address, shared_address
+from twinless.daemon.broker.connection import Connection
 from twinless.daemon.broker.faults import BrokerError, Invalid, Refused
-from twinless.daemon.broker.session import Session
 from twinless.daemon.broker.topology import Route
 from twinless.daemon.settings.config import Config
 from twinless.protocol.errors import InputError
 
-Trial = Callable[[Session], Awaitable[None]]
+Trial = Callable[[Connection], Awaitable[None]]
 
 
 async def probe_broker(config: Config) -> list[str]:
@@ -45,37 +45,37 @@ async def _try(address: Address, trials: list[Trial]) -> list[str]:
     problems: list[str] = []
     while True:
         try:
-            async with Session(address, "twinless.check") as session:
+            async with Connection(address, "twinless.check") as connection:
                 while trials:
-                    await trials.pop(0)(session)
+                    await trials.pop(0)(connection)
             return problems
-        except Refused as error:  # it cost the session, but the other trials may pass
+        except Refused as error:  # it cost the connection, but the other trials may pass
             problems.append(str(error))
         except BrokerError as error:
             return [*problems, str(error)]
 
 
-async def _try_sending(route: Route, session: Session) -> None:
-    await session.declare(route)
-    await session.knock(route.exchange)
+async def _try_sending(route: Route, connection: Connection) -> None:
+    await connection.declare(route)
+    await connection.knock(route.exchange)
 
 
-async def _try_reading(route: Route, session: Session) -> None:
+async def _try_reading(route: Route, connection: Connection) -> None:
     async def consume(channel: AbstractChannel) -> None:
         queue = await channel.get_queue(route.queue, ensure=False)
         await queue.consume(_leave, arguments={"x-priority": "none"})
 
-    await session.declare(route)
+    await connection.declare(route)
     # RabbitMQ checks the permission and the queue before it finds that the priority is no number.
     with suppress(Invalid):
-        await session.attempt(consume)
+        await connection.attempt(consume)
 
 
-async def _try_replies(exchange: str, session: Session) -> None:
-    await session.declare_exchange(exchange)
-    await session.knock(exchange)
+async def _try_replies(exchange: str, connection: Connection) -> None:
+    await connection.declare_exchange(exchange)
+    await connection.knock(exchange)
     queue = f"{exchange}.{secrets.token_hex(16)}"
-    await session.subscribe(exchange, queue, queue)
+    await connection.subscribe(exchange, queue, queue)
 
 
 async def _leave(_: object) -> None:

@@ -8,7 +8,7 @@ import typer
 
 from twinless.daemon.cli.app import app
 from twinless.daemon.cli.failing import fail
-from twinless.daemon.surprises import explain
+from twinless.daemon.safe_errors import explain
 from twinless.protocol.errors import InputError
 
 

@@ -17,7 +17,7 @@ def check(config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
     import signal
     from dataclasses import asdict
 
-    from twinless.daemon.insight.check import examine
+    from twinless.daemon.check import examine
 
     start_logs("critical")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no copy of a table stays

@@ -119,13 +119,13 @@ def removals(
     """
     import json
 
-    from twinless.daemon.control.client import Client
+    from twinless.daemon.broker.client import BrokerClient
     from twinless.daemon.settings.loading import load_config, load_key
 
     settings = load_config(config, needs=["control"])
 
     async def take() -> None:
-        async with Client(settings, load_key(settings)) as client:
+        async with BrokerClient(settings, load_key(settings)) as client:
             async for command in client.removals(follow, _notice):
                 print(json.dumps(command.model_dump()), flush=True)
 
@@ -138,11 +138,11 @@ async def _ask(
     wait: bool,
     on_report: "Callable[[Report], None] | None" = None,
 ) -> "Report | None":
+    from twinless.daemon.broker.client import NO_DAEMON, BrokerClient
     from twinless.daemon.control.asking import last_report
-    from twinless.daemon.control.client import NO_DAEMON, Client
     from twinless.daemon.settings.loading import load_key
 
-    async with Client(config, load_key(config)) as client:
+    async with BrokerClient(config, load_key(config)) as client:
         if wait:
             return await last_report(client.follow(request, _notice), on_report)
         await client.submit(request)

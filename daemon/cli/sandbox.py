@@ -45,7 +45,7 @@ def _health(folder: Path, as_json: bool) -> None:
     from contextlib import closing
     from http.client import HTTPConnection, HTTPException
 
-    from twinless.daemon.settings.config import split_address
+    from twinless.daemon.settings.addresses import split_address
     from twinless.daemon.settings.loading import load_config
 
     address = load_config(folder / DEFAULT_CONFIG, needs=[]).monitor

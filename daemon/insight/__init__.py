@@ -1,1 +1,1 @@
-"""What an operator can see: logs, metrics, and the findings of `twinless check`."""
+"""What an operator can see: logs, metrics and health."""

@@ -13,7 +13,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
-from twinless.daemon.surprises import describe, place
+from twinless.daemon.safe_errors import describe, place
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 

@@ -17,7 +17,7 @@ from prometheus_client import (
 )
 
 from twinless.daemon.report import Report
-from twinless.daemon.settings.config import split_address
+from twinless.daemon.settings.addresses import split_address
 from twinless.protocol.errors import InputError
 
 LAG_INTERVAL = 0.02

@@ -1,1 +1,1 @@
-"""One party's daemon: takes frames and requests to their runs, and removal commands out."""
+"""One party's daemon: takes frames and requests to their runs."""

@@ -10,11 +10,11 @@ from pydantic_core import to_json
 from twinless.daemon.control.messages import Reply, Request
 from twinless.daemon.journal.stored import Entry
 from twinless.daemon.node.probes import Prober
-from twinless.daemon.node.services import Services
 from twinless.daemon.ports import Responder
 from twinless.daemon.report import Report, new_run_id
-from twinless.daemon.runs.briefs import deletes_from, terms_of
+from twinless.daemon.runs.consent import terms_of
 from twinless.daemon.runs.registry import Registry
+from twinless.daemon.runs.services import Services
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.hashing import derive
 from twinless.protocol.identity import SecretKey
@@ -122,7 +122,7 @@ class Clerk:
             parties=job.parties,
             ids_digest=digest,
             wants_samples=request.samples,
-            deletes_from=deletes_from(job),
+            deletes_from=job.deletes_from,
         )
         await self._journal.save(entry, named)
         self._services.log.info("request accepted", run=report.run, job=report.job)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.report import new_run_id
-from twinless.daemon.runs.briefs import consent, terms_of
+from twinless.daemon.runs.consent import consent, terms_of
 from twinless.daemon.settings.config import Config
 from twinless.protocol import faults
 from twinless.protocol.envelope import WIRE_VERSION

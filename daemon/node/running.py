@@ -9,17 +9,17 @@ from structlog.typing import FilteringBoundLogger
 from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.journal.writer import Journal
 from twinless.daemon.node.clerk import Clerk
-from twinless.daemon.node.outbox import Outbox
 from twinless.daemon.node.probes import Prober
-from twinless.daemon.node.services import Services
 from twinless.daemon.node.switchboard import Switchboard
 from twinless.daemon.node.tasks import background
 from twinless.daemon.ports import Desk, Post
-from twinless.daemon.runs.briefs import keyring_for
+from twinless.daemon.runs.outbox import Outbox
 from twinless.daemon.runs.registry import Registry
+from twinless.daemon.runs.services import Services
 from twinless.daemon.settings.config import Config
+from twinless.daemon.settings.loading import keyring_for
 from twinless.daemon.workers.executor import Executor
-from twinless.daemon.workers.hosts import TableHosts
+from twinless.daemon.workers.table_processes import TableProcesses
 from twinless.protocol.identity import SecretKey
 from twinless.protocol.states import ENGAGED
 
@@ -34,7 +34,7 @@ async def running(
     post: Post,
     desk: Desk,
     executor: Executor,
-    hosts: TableHosts,
+    table_processes: TableProcesses,
     monitor: Monitor,
     log: FilteringBoundLogger,
 ) -> AsyncIterator[None]:
@@ -42,7 +42,9 @@ async def running(
     keyring = keyring_for(config, key)
     async with Journal(config.state) as journal, background() as tasks:
         outbox = Outbox(journal, desk, monitor, log)
-        services = Services(config, keyring, post, journal, outbox, executor, hosts, monitor, log)
+        services = Services(
+            config, keyring, post, journal, outbox, executor, table_processes, monitor, log
+        )
         runs = Registry(services, tasks)
         prober = Prober(config, keyring, services.send)
         switchboard = Switchboard(services, runs, prober)

@@ -13,13 +13,12 @@ from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.node.probes import Prober
 from twinless.daemon.node.running import running
 from twinless.daemon.node.tasks import background
-from twinless.daemon.runs.briefs import keyring_for
 from twinless.daemon.settings.config import Config
-from twinless.daemon.settings.loading import load_key
+from twinless.daemon.settings.loading import keyring_for, load_key
 from twinless.daemon.workers.cluster import Cluster
 from twinless.daemon.workers.executor import Executor
-from twinless.daemon.workers.hosts import TableHosts
 from twinless.daemon.workers.pool import Pool
+from twinless.daemon.workers.table_processes import TableProcesses
 from twinless.protocol.reception import screen
 
 
@@ -41,10 +40,10 @@ async def serve(config: Config) -> None:
             if config.cluster
             else Pool(config.workers)
         )
-        hosts = await stack.enter_async_context(TableHosts())
+        table_processes = await stack.enter_async_context(TableProcesses())
         tasks = await stack.enter_async_context(background())
         await stack.enter_async_context(
-            running(config, key, post, desk, executor, hosts, monitor, log)
+            running(config, key, post, desk, executor, table_processes, monitor, log)
         )
         if config.monitor:
             tasks.create_task(monitor.serve(config.monitor, trouble))

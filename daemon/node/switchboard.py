@@ -7,11 +7,11 @@ from datetime import UTC, date, datetime
 
 from twinless.daemon.journal.stored import Entry
 from twinless.daemon.node.probes import Prober
-from twinless.daemon.node.services import Services
 from twinless.daemon.report import Report
-from twinless.daemon.runs.briefs import consent, deletes_from
+from twinless.daemon.runs.consent import consent
 from twinless.daemon.runs.outcome import refused
 from twinless.daemon.runs.registry import Registry
+from twinless.daemon.runs.services import Services
 from twinless.protocol.envelope import Channel
 from twinless.protocol.errors import Reason, TwinlessError
 from twinless.protocol.reception import (
@@ -107,7 +107,7 @@ class Switchboard:
         except TwinlessError as error:
             return await self._refuse(Entry(report=report, parties=(leader,)), error)
         report.terms = dict(hello.terms.plain().items())
-        entry = Entry(report=report, parties=job.parties, deletes_from=deletes_from(job))
+        entry = Entry(report=report, parties=job.parties, deletes_from=job.deletes_from)
         self._runs.follow(entry).deliver(arrival)
         return entry
 

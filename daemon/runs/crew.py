@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from twinless.daemon.node.services import Services
 from twinless.daemon.report import Summary
 from twinless.daemon.runs import samples
 from twinless.daemon.runs.folder import WorkFolder
+from twinless.daemon.runs.services import Services
 from twinless.daemon.runs.workspace import Workspace
-from twinless.daemon.surprises import explain
+from twinless.daemon.safe_errors import explain
 from twinless.daemon.workers.worker import Worker, WorkerDied
 from twinless.protocol.errors import TwinlessError
 from twinless.protocol.script import Compute, Consult
@@ -97,7 +97,7 @@ class Crew:
         table, self._table = self._table, None
         if table:
             reusable = rows is not None and rows <= _SMALL_TABLE
-            await self._services.hosts.give_back(table, self._run, reusable=reusable)
+            await self._services.table_processes.give_back(table, self._run, reusable=reusable)
 
     async def _bury(self) -> None:
         # Only between epochs and before settling: a new process knows nothing of the scripts' work.
@@ -111,7 +111,7 @@ class Crew:
                 named = await self._services.journal.named_ids(self._run)
                 job, state = self._services.config.jobs[self._job], self._services.config.state
                 self._workspace = Workspace(self._run, self._job, job, state, named)
-            self._table = table = self._table or await self._services.hosts.take()
+            self._table = table = self._table or await self._services.table_processes.take()
         try:
             return await table.call(self._run, getattr(self._workspace, method), *args)
         except WorkerDied:

@@ -1,11 +1,10 @@
-"""What a run's report says: its status, what each stage cost, and how it ended."""
+"""What a run's report says: its status, and how it ended."""
 
-import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from twinless.daemon.journal.stored import Entry
-from twinless.daemon.report import Failure, Progress, StageCost, Summary
+from twinless.daemon.report import Failure, Progress, Summary
 from twinless.protocol.effects import Checkpoint
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.faults import Hearsay, to_abort
@@ -35,22 +34,6 @@ def refused(entry: Entry, error: TwinlessError, me: str) -> Entry:
     """A run that fails without being taken up. Peers learn of it when they next speak."""
     checkpoint = Checkpoint(state=State.FAILED, abort=to_abort(error, me))
     return moved_to(entry, checkpoint, failure_of(error, me))
-
-
-class Meter:
-    """Books time and bytes to the current stage."""
-
-    def __init__(self, costs: dict[str, StageCost]) -> None:
-        self._costs = costs
-        self.current = StageCost()
-        self._since = time.monotonic()
-
-    def enter(self, state: State) -> None:
-        now = time.monotonic()
-        self.current.seconds = round(self.current.seconds + now - self._since, 3)
-        self._since = now
-        if state not in OVER:
-            self.current = self._costs.setdefault(state.value, StageCost())
 
 
 def summarise(entry: Entry, me: str) -> Summary:

@@ -3,12 +3,11 @@
 import asyncio
 
 from twinless.daemon.journal.stored import Entry
-from twinless.daemon.node.services import Services
 from twinless.daemon.runs import samples
-from twinless.daemon.runs.briefs import deletes_from
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.runs.outcome import refused
 from twinless.daemon.runs.runner import Runner
+from twinless.daemon.runs.services import Services
 from twinless.protocol.errors import InputError
 from twinless.protocol.states import COMMITTED, State
 
@@ -78,7 +77,7 @@ class Registry:
 
     def _still_configured(self, entry: Entry) -> bool:
         job = self._config.jobs.get(entry.report.job)
-        return job is not None and (set(job.parties), deletes_from(job)) == (
+        return job is not None and (set(job.parties), job.deletes_from) == (
             set(entry.parties),
             entry.deletes_from,
         )

@@ -1,14 +1,15 @@
 """Tells a run's story: to the journal, to whoever asked for the run, and to the log."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from twinless.daemon.journal.stored import Entry
-from twinless.daemon.node.services import Services
-from twinless.daemon.report import Progress, Report
-from twinless.daemon.runs.outcome import Meter, failure_of, moved_to
-from twinless.daemon.surprises import explain
+from twinless.daemon.report import Progress, Report, StageCost
+from twinless.daemon.runs.outcome import failure_of, moved_to
+from twinless.daemon.runs.services import Services
+from twinless.daemon.safe_errors import explain
 from twinless.protocol.effects import Checkpoint
 from twinless.protocol.errors import TwinlessError
 from twinless.protocol.script import Advance
@@ -24,6 +25,22 @@ _MAX_RETRY_SECONDS = 30
 _STUCK_SECONDS = 4
 #: A write that fails may yet have reached the disk, so these are never given up on.
 _BINDING = COMMITTED | OVER | {State.PREPARED}
+
+
+class Meter:
+    """Books time and bytes to the current stage."""
+
+    def __init__(self, costs: dict[str, StageCost]) -> None:
+        self._costs = costs
+        self.current = StageCost()
+        self._since = time.monotonic()
+
+    def enter(self, state: State) -> None:
+        now = time.monotonic()
+        self.current.seconds = round(self.current.seconds + now - self._since, 3)
+        self._since = now
+        if state not in OVER:
+            self.current = self._costs.setdefault(state.value, StageCost())
 
 
 class Reporter:

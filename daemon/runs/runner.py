@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any
 
 from twinless.daemon.journal.stored import Entry
-from twinless.daemon.node.services import Services
 from twinless.daemon.report import Report
-from twinless.daemon.runs.briefs import brief_for
+from twinless.daemon.runs.consent import brief_for
 from twinless.daemon.runs.crew import Crew, TableLost
 from twinless.daemon.runs.outcome import summarise, unconfirmed_notes
 from twinless.daemon.runs.reporter import Reporter
+from twinless.daemon.runs.services import Services
 from twinless.daemon.runs.turns import Standing, await_turn
-from twinless.daemon.surprises import explain
+from twinless.daemon.safe_errors import explain
 from twinless.protocol.effects import Call, Checkpoint, Effect, Halt, Record, Settle, Transmit
 from twinless.protocol.errors import Reason, TwinlessError
 from twinless.protocol.party import TICK, Party

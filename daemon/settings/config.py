@@ -1,12 +1,13 @@
 """A party's configuration, which is also its consent."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr
 
+from twinless.daemon.settings.addresses import split_address
 from twinless.daemon.tables.spec import Settings, TableSpec
 from twinless.protocol.cast import MAX_PARTIES, NAME_PATTERN
 from twinless.protocol.errors import InputError
@@ -27,6 +28,11 @@ class Job(TableSpec):
     align: Literal["private", "open"] = "private"
     #: The largest share of this party's rows that one run may remove.
     max_removed: float | None = Field(default=None, ge=0, le=1)
+
+    @property
+    def deletes_from(self) -> str | None:
+        """The database's name and the table. Not the host, which a failover may change."""
+        return f"{urlsplit(self.source).path} {self.table}" if self.apply == "delete" else None
 
 
 class Tls(Settings):
@@ -100,11 +106,3 @@ class Config(Settings):
                 split_address(self.monitor)
         except InputError as error:
             yield f"monitor: {error}"
-
-
-def split_address(address: str) -> tuple[str, int]:
-    """The host and port of "HOST:PORT". A bare port means loopback."""
-    host, _, port = address.rpartition(":")
-    if not re.fullmatch("[0-9]{1,5}", port) or not 0 < int(port) < 2**16:
-        raise InputError('not an address to listen on; write a port, or "HOST:PORT"')
-    return host.strip("[]") or "127.0.0.1", int(port)

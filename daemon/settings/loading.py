@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
-from twinless.daemon.broker.address import split_url
+from twinless.daemon.settings.addresses import split_url
 from twinless.daemon.settings.config import Config, Job, Tls
 from twinless.daemon.settings.validation import did_you_mean, validate
 from twinless.protocol.errors import InputError
 from twinless.protocol.identity import PublicKey, SecretKey
+from twinless.protocol.keyring import Keyring
 
 #: What a command reaches: the peers' broker, the broker that takes requests, the jobs' sources.
 Need = Literal["peers", "control", "sources"]
@@ -74,6 +75,11 @@ def load_key(config: Config) -> SecretKey:
                 f"peers.{peer} is this party's own public key. Ask {peer} for the one it printed."
             )
     return key
+
+
+def keyring_for(config: Config, key: SecretKey) -> Keyring:
+    peers = {name: PublicKey.parse(text) for name, text in config.peers.items()}
+    return Keyring(config.name, key, peers)
 
 
 def find_job(config: Config, name: str) -> Job:

@@ -21,8 +21,8 @@ from twinless.daemon.settings.config import Config, Job
 from twinless.daemon.tables.spec import TableSpec
 from twinless.daemon.trial import results
 from twinless.daemon.trial.memory import MemoryDesk, MemoryNetwork, MemoryPost, Tap
-from twinless.daemon.workers.hosts import TableHosts
 from twinless.daemon.workers.pool import Pool
+from twinless.daemon.workers.table_processes import TableProcesses
 from twinless.protocol.cast import MAX_PARTIES
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.identity import SecretKey
@@ -115,10 +115,10 @@ async def _federation(
     async with AsyncExitStack() as stack:
         pool = await stack.enter_async_context(Pool())
         for (party, config), desk in zip(configs.items(), desks, strict=True):
-            hosts = await stack.enter_async_context(TableHosts(restock=False))
+            table_processes = await stack.enter_async_context(TableProcesses(restock=False))
             post = MemoryPost(network, party)
             await stack.enter_async_context(
-                running(config, keys[party], post, desk, pool, hosts, Monitor(), quiet)
+                running(config, keys[party], post, desk, pool, table_processes, Monitor(), quiet)
             )
         yield desks[0]
 

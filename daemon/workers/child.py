@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from twinless.daemon.surprises import explain
+from twinless.daemon.safe_errors import explain
 
 LENGTH = struct.Struct(">Q")
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from twinless.daemon.surprises import explain
+from twinless.daemon.safe_errors import explain
 from twinless.protocol.sealing import seal
 
 _RESIDENTS: dict[tuple[str, str], object] = {}

@@ -20,8 +20,8 @@ from twinless.protocol.codec import Message
 from twinless.protocol.errors import bad_message
 from twinless.protocol.hashing import derive, split
 from twinless.protocol.methods.base import TAG_BYTES, Method, Setting
+from twinless.protocol.methods.ffdhe import GROUPS
 from twinless.protocol.methods.folds import ProductFold
-from twinless.protocol.methods.groups import GROUPS
 from twinless.protocol.methods.limbs import pack_integers, unpack_integers
 from twinless.protocol.script import Resident, Script, compute, receive, send, together
 

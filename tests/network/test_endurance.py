@@ -7,7 +7,7 @@ import psutil
 from tests.support.federation import pairs
 from tests.support.network import Network, until
 from twinless.daemon.broker import topology
-from twinless.daemon.control.client import Client
+from twinless.daemon.broker.client import BrokerClient
 from twinless.daemon.control.messages import Request
 from twinless.daemon.settings.loading import load_config
 
@@ -38,7 +38,7 @@ async def test_nothing_grows_but_the_history(rabbit, broker_url, tmp_path, recor
         async def run(numbers):
             for number in numbers:
                 daemon = daemons[number % 2]
-                async with Client(load_config(daemon.write_config()), daemon.key) as client:
+                async with BrokerClient(load_config(daemon.write_config()), daemon.key) as client:
                     request = Request(request_id=str(number), job="job")
                     replies = [reply async for reply in client.follow(request)]
                 assert replies[-1].report.summary.removed == 86

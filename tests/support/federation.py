@@ -15,8 +15,8 @@ from twinless.daemon.journal.history import history
 from twinless.daemon.node.running import running
 from twinless.daemon.settings.config import Config, Job
 from twinless.daemon.trial.memory import MemoryDesk, MemoryNetwork, MemoryPost
-from twinless.daemon.workers.hosts import TableHosts
 from twinless.daemon.workers.pool import Pool
+from twinless.daemon.workers.table_processes import TableProcesses
 from twinless.protocol.identity import SecretKey
 
 
@@ -37,14 +37,21 @@ class Member:
         )
         self.commands, self.logs = [], LogCapture()
         self.desk = MemoryDesk(lambda command: self.commands.append(json.loads(command)))
-        self.hosts = TableHosts()
+        self.table_processes = TableProcesses()
         self._task = None
 
     async def start(self):
         async def serve():
             log = structlog.wrap_logger(None, processors=[self.logs])
             post = MemoryPost(self.federation.network, self.name)
-            parts = (post, self.desk, self.federation.executor, self.hosts, Monitor(), log)
+            parts = (
+                post,
+                self.desk,
+                self.federation.executor,
+                self.table_processes,
+                Monitor(),
+                log,
+            )
             async with running(self.config, self.key, *parts):
                 up.set_result(None)
                 await asyncio.Future()
@@ -135,7 +142,7 @@ async def federation(folder, names=("bank", "shop"), executor=None, **settings):
         executor = await stack.enter_async_context(executor or Pool(2))
         members = Federation(folder, names, executor, **settings)
         for member in members:
-            await stack.enter_async_context(member.hosts)
+            await stack.enter_async_context(member.table_processes)
             stack.push_async_callback(member.stop)
             await member.start()
         yield members

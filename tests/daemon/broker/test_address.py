@@ -1,7 +1,7 @@
 import pytest
 import trustme
 
-from tests.support.lanes import config
+from tests.support.brokered import config
 from twinless.daemon.broker.address import control_address, shared_address
 from twinless.daemon.broker.probe import probe_broker
 from twinless.protocol.errors import InputError
@@ -23,7 +23,6 @@ def foreign_ca(tmp_path):
         ("amqp://bank:s3cret@localhost/", {"ca": "ca.pem"}, "not encrypted"),
         ("amqps://bank:s3cret@localhost/", {"ca": "missing.pem"}, "cannot load tls.ca"),
         ("amqps://bank:s3cret@localhost/", {"cert": __file__}, "cannot load tls.cert"),
-        ("amqps://bank:s3cret@localhost/", {"key": "key.pem"}, "without tls.cert"),
     ],
 )
 def test_settings_that_cannot_work_or_would_mislead_are_refused(url, tls, cause):

@@ -3,8 +3,19 @@ import json
 import pytest
 from pika.exceptions import ChannelClosedByBroker
 
-from tests.support.lanes import KEY, command, config, desk, emit, get_through, post, until, waiting
+from tests.support.brokered import (
+    KEY,
+    command,
+    config,
+    desk,
+    emit,
+    get_through,
+    post,
+    until,
+    waiting,
+)
 from twinless.daemon.broker import topology
+from twinless.daemon.broker.client import BrokerClient
 from twinless.daemon.broker.definitions import (
     control_vhost,
     password_variable,
@@ -12,7 +23,6 @@ from twinless.daemon.broker.definitions import (
     shovel_definitions,
 )
 from twinless.daemon.broker.probe import probe_broker
-from twinless.daemon.control.client import Client
 from twinless.daemon.control.messages import Request
 from twinless.protocol.errors import InputError
 
@@ -50,7 +60,7 @@ async def test_the_rights_are_enough(rabbit, load, control):
         post(bank) as sender,
         post(settings(rabbit, "shop", "bank")) as recipient,
         desk(bank) as daemon,
-        Client(bank, KEY) as client,
+        BrokerClient(bank, KEY) as client,
     ):
         await get_through(sender, recipient, b"frame")
         assert len([_ async for _ in client.follow(Request(request_id="r", job="j"))]) == 2

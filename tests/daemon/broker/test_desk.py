@@ -4,11 +4,11 @@ import pika
 import pytest
 from structlog.testing import capture_logs
 
-from tests.support.lanes import KEY, config, desk, emit, finish, publish_poison, until, waiting
+from tests.support.brokered import KEY, config, desk, emit, finish, publish_poison, until, waiting
 from tests.support.rabbit import open_channel
 from twinless.daemon.broker import desk as desk_module
 from twinless.daemon.broker import topology
-from twinless.daemon.control.client import Client
+from twinless.daemon.broker.client import BrokerClient
 from twinless.daemon.control.messages import Request
 
 REQUESTS, REMOVALS = topology.requests("bank"), topology.removals("bank")
@@ -21,7 +21,7 @@ def bank(broker_url):
 
 @pytest.fixture
 async def channel(bank, broker_url):
-    async with Client(bank, KEY):
+    async with BrokerClient(bank, KEY):
         pass  # it has declared the queue
     with open_channel(broker_url) as opened:
         opened.queue_declare("inbox", exclusive=True)

@@ -4,7 +4,7 @@ from contextlib import ExitStack, aclosing
 import pytest
 from structlog.testing import capture_logs
 
-from tests.support.lanes import (
+from tests.support.brokered import (
     KEY,
     command,
     config,
@@ -15,9 +15,9 @@ from tests.support.lanes import (
     reply,
     until,
 )
-from twinless.daemon.broker import session
-from twinless.daemon.broker.lanes import Backlog
-from twinless.daemon.control.client import Client
+from twinless.daemon.broker import connection
+from twinless.daemon.broker.client import BrokerClient
+from twinless.daemon.broker.lines import Backlog
 from twinless.daemon.control.messages import Request
 from twinless.protocol.errors import TwinlessError
 
@@ -35,7 +35,7 @@ async def test_everything_comes_back_after_a_crash_that_loses_every_queue(rabbit
         post(bank) as sender,
         post(shop) as recipient,
         desk(bank, handle) as daemon,
-        Client(bank, KEY) as client,
+        BrokerClient(bank, KEY) as client,
         aclosing(client.follow(REQUEST, notices.append)) as replies,
         aclosing(client.removals(follow=True)) as commands,
     ):
@@ -78,7 +78,7 @@ async def test_an_alarm_is_reported_outwaited_and_keeps_nobody_from_stopping(rab
             sender.send("shop", b"held")
             assert "short of memory" in sender.trouble
             assert not await emit(daemon, 2)
-            async with Client(bank, KEY) as client:
+            async with BrokerClient(bank, KEY) as client:
                 with pytest.raises(TwinlessError, match="short of memory"):
                     await client.submit(REQUEST)
                 assert [each async for each in client.removals()] == [command(1)]
@@ -89,7 +89,7 @@ async def test_an_alarm_is_reported_outwaited_and_keeps_nobody_from_stopping(rab
 
 @pytest.mark.parametrize("greeting", [b"", b"HTTP/1.1 400 Bad Request\r\n\r\n"])
 async def test_a_server_that_is_no_broker_is_an_error(monkeypatch, greeting):
-    monkeypatch.setattr(session, "ANSWER_PATIENCE", 0.2)
+    monkeypatch.setattr(connection, "ANSWER_PATIENCE", 0.2)
 
     async def serve(reader, writer):
         writer.write(greeting)
@@ -99,7 +99,7 @@ async def test_a_server_that_is_no_broker_is_an_error(monkeypatch, greeting):
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
         url = f"amqp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         with pytest.raises(TwinlessError, match="no answer in AMQP"):
-            async with Client(config("bank", url), KEY):
+            async with BrokerClient(config("bank", url), KEY):
                 pass
 
 

@@ -4,7 +4,7 @@ import random
 from structlog.testing import capture_logs
 from yarl import URL
 
-from tests.support.lanes import config, get_through, post, publish_poison, until, waiting
+from tests.support.brokered import config, get_through, post, publish_poison, until, waiting
 from tests.support.rabbit import open_channel
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.post import MAX_FRAME_BYTES

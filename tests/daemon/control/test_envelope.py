@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.lanes import KEY
+from tests.support.brokered import KEY
 from twinless.daemon.control.envelope import TOO_LARGE, Envelope, Refusal, decode_request
 from twinless.daemon.control.messages import MAX_REQUEST_BYTES, MAX_REQUEST_IDS, Request
 from twinless.protocol.identity import SecretKey

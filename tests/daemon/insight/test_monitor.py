@@ -10,7 +10,7 @@ from tests.support.rabbit import free_ports
 from tests.support.reports import finished
 from twinless.daemon.insight.monitor import LAG_INTERVAL, Monitor
 from twinless.daemon.report import Failure
-from twinless.daemon.settings.config import split_address
+from twinless.daemon.settings.addresses import split_address
 from twinless.protocol.errors import InputError, Reason
 
 

@@ -7,8 +7,8 @@ from gmpy2 import is_prime, jacobi, mpz
 
 from twinless.protocol.curve import ORDER
 from twinless.protocol.methods.base import MAX_TERMS
+from twinless.protocol.methods.ffdhe import GROUPS
 from twinless.protocol.methods.folds import ProductFold, SumFold
-from twinless.protocol.methods.groups import GROUPS
 from twinless.protocol.methods.lanes import Lanes
 from twinless.protocol.methods.limbs import unpack_integers
 from twinless.protocol.methods.ole import Plan

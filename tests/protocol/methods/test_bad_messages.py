@@ -11,7 +11,7 @@ from twinless.protocol.curve import FIELD, ORDER, SMALL_ORDER_Y
 from twinless.protocol.errors import BadMessage
 from twinless.protocol.methods import bfv
 from twinless.protocol.methods.classic import Powers
-from twinless.protocol.methods.groups import GROUPS
+from twinless.protocol.methods.ffdhe import GROUPS
 from twinless.protocol.methods.lanes import Lanes
 from twinless.protocol.methods.oblivious import Answer, Oblivious, PublicKeys, Query, Reply
 

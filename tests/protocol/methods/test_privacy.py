@@ -17,7 +17,7 @@ from twinless.protocol.curve import FIELD, ORDER
 from twinless.protocol.hashing import split
 from twinless.protocol.methods import bfv, limbs, oblivious, ole, powers, seal_io, shares
 from twinless.protocol.methods import classic as classic_module
-from twinless.protocol.methods.groups import GROUPS
+from twinless.protocol.methods.ffdhe import GROUPS
 from twinless.protocol.methods.lanes import SLOTS, Lanes
 from twinless.protocol.methods.oblivious import Oblivious, PublicKeys, Query, Reply
 from twinless.protocol.methods.seal_io import Form

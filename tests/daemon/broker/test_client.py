@@ -3,7 +3,7 @@ from contextlib import aclosing
 
 import pytest
 
-from tests.support.lanes import (
+from tests.support.brokered import (
     KEY,
     command,
     config,
@@ -16,9 +16,9 @@ from tests.support.lanes import (
     waiting,
 )
 from tests.support.rabbit import free_ports, open_channel
+from twinless.daemon.broker import client as client_module
 from twinless.daemon.broker import topology
-from twinless.daemon.control import client as client_module
-from twinless.daemon.control.client import NO_DAEMON, Client
+from twinless.daemon.broker.client import NO_DAEMON, BrokerClient
 from twinless.daemon.control.messages import Request
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.identity import SecretKey
@@ -40,7 +40,7 @@ async def collect(stream):
 @pytest.mark.parametrize("plain", [False, True])
 async def test_a_request_gets_every_reply(broker_url, plain):
     bank = config("bank", broker_url, control_broker=broker_url if plain else None)
-    async with desk(bank) as daemon, Client(bank, KEY) as client:
+    async with desk(bank) as daemon, BrokerClient(bank, KEY) as client:
         replies = await collect(client.follow(REQUEST))
         assert await client.daemon_is_up()
     assert [each.final for each in replies] == [False, True]
@@ -49,7 +49,7 @@ async def test_a_request_gets_every_reply(broker_url, plain):
 
 async def test_one_copy_waits_for_a_daemon_that_is_not_up(bank, broker_url):
     notices = []
-    async with Client(bank, KEY) as client:
+    async with BrokerClient(bank, KEY) as client:
         assert not await client.daemon_is_up()
         async with running(collect(client.follow(REQUEST, notices.append))) as following:
             await until(lambda: notices)
@@ -65,7 +65,7 @@ async def test_a_restarted_daemon_is_asked_again(bank):
     async def accept(request, respond):
         respond(reply(request, final=False))
 
-    async with Client(bank, KEY) as client, aclosing(client.follow(REQUEST)) as replies:
+    async with BrokerClient(bank, KEY) as client, aclosing(client.follow(REQUEST)) as replies:
         async with desk(bank, accept):
             assert not (await anext(replies)).final
         async with desk(bank) as restarted:
@@ -74,7 +74,7 @@ async def test_a_restarted_daemon_is_asked_again(bank):
 
 
 async def test_the_shared_broker_sees_nothing_of_the_control_messages(bank, broker_url):
-    async with Client(bank, KEY) as client:
+    async with BrokerClient(bank, KEY) as client:
         async with desk(bank) as daemon:
             assert await emit(daemon, 1)
         async with running(collect(client.follow(REQUEST))):
@@ -89,18 +89,18 @@ async def test_the_shared_broker_sees_nothing_of_the_control_messages(bank, brok
 async def test_a_client_with_another_key_is_told_so_and_destroys_nothing(bank):
     async with desk(bank) as daemon:
         assert await emit(daemon, 1)
-        async with Client(bank, SecretKey.generate()) as stranger:
+        async with BrokerClient(bank, SecretKey.generate()) as stranger:
             with pytest.raises(TwinlessError, match="daemon's own key"):
                 await collect(stranger.follow(REQUEST))
             with pytest.raises(TwinlessError, match="not this party's removal commands"):
                 await collect(stranger.removals())
     assert not daemon.got
-    async with Client(bank, KEY) as client:
+    async with BrokerClient(bank, KEY) as client:
         assert await collect(client.removals()) == [command(1)]
 
 
 async def test_a_command_stays_until_the_next_is_asked_for(bank):
-    async with desk(bank) as daemon, Client(bank, KEY) as client:
+    async with desk(bank) as daemon, BrokerClient(bank, KEY) as client:
         assert [await emit(daemon, part) for part in (1, 2, 3)] == [True] * 3
         async with aclosing(client.removals()) as commands:
             assert [await anext(commands), await anext(commands)] == [command(1), command(2)]
@@ -109,18 +109,18 @@ async def test_a_command_stays_until_the_next_is_asked_for(bank):
 
 
 async def test_a_connection_lost_during_a_command_does_not_repeat_it(bank):
-    async with desk(bank) as daemon, Client(bank, KEY) as client:
+    async with desk(bank) as daemon, BrokerClient(bank, KEY) as client:
         assert [await emit(daemon, part) for part in (1, 2)] == [True] * 2
         async with aclosing(client.removals()) as commands:
             assert await anext(commands) == command(1)
-            for session in client._sessions:
-                await session.close()
+            for connection in client._connections:
+                await connection.close()
             assert await collect(commands) == [command(2)]
 
 
 async def test_following_removals_goes_past_poison(bank, broker_url):
     notices = []
-    async with desk(bank) as daemon, Client(bank, KEY) as client:
+    async with desk(bank) as daemon, BrokerClient(bank, KEY) as client:
         assert await emit(daemon, 1)
         with open_channel(broker_url) as channel:
             publish_poison(channel, REMOVALS.exchange, b"forged")
@@ -137,7 +137,7 @@ async def test_a_request_that_cannot_be_queued_is_an_error(bank, broker_url):
     with open_channel(broker_url) as channel:
         limits = {"x-max-length": 1, "x-overflow": "reject-publish"}
         channel.queue_declare(REQUESTS.queue, durable=True, arguments=limits)
-    async with Client(bank, KEY) as client:
+    async with BrokerClient(bank, KEY) as client:
         await client.submit(REQUEST)
         with pytest.raises(TwinlessError, match="is full"):
             await client.submit(REQUEST)
@@ -153,6 +153,6 @@ async def test_a_broker_that_cannot_be_used_is_an_error_with_its_cause(rabbit):
     }
     for url, cause in causes.items():
         with pytest.raises(TwinlessError, match=cause) as raised:
-            async with Client(config("bank", url), KEY):
+            async with BrokerClient(config("bank", url), KEY):
                 pass
         assert "s3cret" not in str(raised.value)

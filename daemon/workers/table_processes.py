@@ -8,7 +8,7 @@ from twinless.daemon.workers.worker import Worker
 _PRELOAD = ("twinless.daemon.runs.outlet", "twinless.protocol.fingerprint")
 
 
-class TableHosts:
+class TableProcesses:
     def __init__(self, *, restock: bool = True) -> None:
         """Without `restock`, no process is started for a next run."""
         self._restock = restock

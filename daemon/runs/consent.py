@@ -1,21 +1,13 @@
-"""From this party's settings to what the protocol needs to know of them."""
+"""What this party has agreed to: a job's terms, and the brief that binds a run to them."""
 
 from collections.abc import Iterable
-from urllib.parse import urlsplit
 
 from twinless.daemon.report import Report
 from twinless.daemon.settings.config import Config, Job
 from twinless.protocol.cast import Cast
 from twinless.protocol.effects import Brief
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.identity import PublicKey, SecretKey
-from twinless.protocol.keyring import Keyring
 from twinless.protocol.terms import EVERYTHING, Bag, Terms, bag_label, compare
-
-
-def keyring_for(config: Config, key: SecretKey) -> Keyring:
-    peers = {name: PublicKey.parse(text) for name, text in config.peers.items()}
-    return Keyring(config.name, key, peers)
 
 
 def _bag(label: bytes, cleanings: Iterable[str]) -> Bag:
@@ -36,11 +28,6 @@ def terms_of(job: Job) -> Terms:
             "bags": tuple(bags),
         }
     )
-
-
-def deletes_from(job: Job) -> str | None:
-    """The database's name and the table. Not the host, which a failover may change."""
-    return f"{urlsplit(job.source).path} {job.table}" if job.apply == "delete" else None
 
 
 def consent(config: Config, peer: str, name: str, terms: Terms) -> Job:

@@ -9,17 +9,17 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from twinless.daemon.broker.address import shared_address
+from twinless.daemon.broker.client import BrokerClient
 from twinless.daemon.broker.probe import probe_broker
 from twinless.daemon.control.asking import check_request, last_reply
-from twinless.daemon.control.client import Client
 from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.disk import require_writable
 from twinless.daemon.journal.history import history
 from twinless.daemon.journal.lock import daemon_is_running
 from twinless.daemon.node.serve import ask_peers
+from twinless.daemon.safe_errors import explain
 from twinless.daemon.settings.config import Config
 from twinless.daemon.settings.loading import load_config, load_key
-from twinless.daemon.surprises import explain
 from twinless.daemon.tables.opening import open_source
 from twinless.protocol.errors import InputError, TwinlessError
 
@@ -112,14 +112,14 @@ def _try_source(path: Path, job: str) -> str:
 
 async def _ask_peers(config: Config) -> tuple[bool, list[PeerFinding]]:
     """Whether our daemon is up, and the peers' answers: through it if so, since it reads them."""
-    async with Client(config, load_key(config)) as client:
+    async with BrokerClient(config, load_key(config)) as client:
         # The daemon may be on another machine, or here but cut off from the broker.
         if await client.daemon_is_up() or daemon_is_running(config.state):
             return True, await _ask_daemon(client)
     return False, await ask_peers(config)
 
 
-async def _ask_daemon(client: Client) -> list[PeerFinding]:
+async def _ask_daemon(client: BrokerClient) -> list[PeerFinding]:
     try:
         async with asyncio.timeout(DAEMON_PATIENCE):
             return (await last_reply(client.follow(check_request()))).findings or []

@@ -6,11 +6,11 @@ from structlog.typing import FilteringBoundLogger
 
 from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.journal.writer import Journal
-from twinless.daemon.node.outbox import Outbox
 from twinless.daemon.ports import Post
+from twinless.daemon.runs.outbox import Outbox
 from twinless.daemon.settings.config import Config
 from twinless.daemon.workers.executor import Executor
-from twinless.daemon.workers.hosts import TableHosts
+from twinless.daemon.workers.table_processes import TableProcesses
 from twinless.protocol.keyring import Keyring
 
 
@@ -22,7 +22,7 @@ class Services:
     journal: Journal
     outbox: Outbox
     executor: Executor
-    hosts: TableHosts
+    table_processes: TableProcesses
     monitor: Monitor
     log: FilteringBoundLogger
 

@@ -8,9 +8,9 @@ from typing import Self
 
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import control_address
+from twinless.daemon.broker.connection import Connection
 from twinless.daemon.broker.faults import BrokerError, Full
-from twinless.daemon.broker.lanes import pauses
-from twinless.daemon.broker.session import Session
+from twinless.daemon.broker.lines import pauses
 from twinless.daemon.control.envelope import TOO_LARGE, Envelope
 from twinless.daemon.control.messages import MAX_REQUEST_BYTES, RemovalCommand, Reply, Request
 from twinless.daemon.settings.config import Config
@@ -31,8 +31,8 @@ def _ignore(_: str) -> None:
     pass
 
 
-class Client:
-    """Use it as `async with Client(config, key) as client`.
+class BrokerClient:
+    """Use it as `async with BrokerClient(config, key) as client`.
 
     Entering raises `TwinlessError` at once if the broker is out of reach or refuses the login.
     """
@@ -44,8 +44,8 @@ class Client:
         self._envelope = Envelope.of(config, key)
         self._requests = topology.requests(config.name)
         self._replies = topology.replies(config.name)
-        self._sessions: set[Session] = set()
-        self._shared: Session | None = None
+        self._connections: set[Connection] = set()
+        self._shared: Connection | None = None
         self._turn = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -53,20 +53,20 @@ class Client:
             return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.gather(*(session.close() for session in self._sessions))
-        self._sessions.clear()
+        await asyncio.gather(*(connection.close() for connection in self._connections))
+        self._connections.clear()
 
     async def daemon_is_up(self) -> bool:
         """Whether a daemon is reading this party's requests."""
-        async with self._borrowed() as session:
-            _, consumers = await session.census(self._requests.queue)
+        async with self._borrowed() as connection:
+            _, consumers = await connection.census(self._requests.queue)
         return consumers > 0
 
     async def submit(self, request: Request) -> None:
         """Return as soon as the broker has the request, whether or not a daemon is up."""
         body = self._encode(request)
-        async with self._borrowed() as session:
-            await session.deposit(self._requests, body, content_type=self._envelope.content_type)
+        async with self._borrowed() as connection:
+            await connection.deposit(self._requests, body, content_type=self._envelope.content_type)
 
     async def follow(
         self, request: Request, notice: Notice = _ignore
@@ -85,18 +85,18 @@ class Client:
         topic = f"{self._replies}.{digest.hex()}"
         while True:
             try:
-                async with self._connected() as session:
-                    await session.declare_exchange(self._replies)
+                async with self._connected() as connection:
+                    await connection.declare_exchange(self._replies)
                     queue = f"{self._replies}.{secrets.token_hex(16)}"
-                    await session.subscribe(self._replies, topic, queue)
+                    await connection.subscribe(self._replies, topic, queue)
                     while True:
-                        waiting, consumers = await session.census(self._requests.queue)
+                        waiting, consumers = await connection.census(self._requests.queue)
                         # While anything waits, a copy of ours may be among it.
                         if not (submitted and waiting):
-                            await session.deposit(self._requests, body, reply_to=topic)
+                            await connection.deposit(self._requests, body, reply_to=topic)
                         submitted, waits = True, pauses()
                         tell(None if consumers else NO_DAEMON)
-                        while reply := await self._next_reply(session, request, quiet):
+                        while reply := await self._next_reply(connection, request, quiet):
                             tell(reply.notice)
                             yield reply
                             if reply.final:
@@ -125,10 +125,10 @@ class Client:
         while True:
             done_before = done
             try:
-                async with self._connected() as session:
-                    await session.declare(route)
+                async with self._connected() as connection:
+                    await connection.declare(route)
                     skipped, waits = False, pauses()
-                    while (delivery := await session.fetch(route.queue)) or follow:
+                    while (delivery := await connection.fetch(route.queue)) or follow:
                         if not delivery:
                             tell(str(unreadable) if skipped else None)
                             await asyncio.sleep(_POLL)
@@ -139,7 +139,7 @@ class Client:
                                 continue
                             yield command
                             done = delivery.body
-                        await session.wait(delivery.ack())
+                        await connection.wait(delivery.ack())
                     if skipped:
                         raise unreadable
                     return
@@ -162,10 +162,12 @@ class Client:
         except ValueError:
             return None
 
-    async def _next_reply(self, session: Session, request: Request, quiet: float) -> Reply | None:
+    async def _next_reply(
+        self, connection: Connection, request: Request, quiet: float
+    ) -> Reply | None:
         """None after `quiet` seconds of silence."""
         try:
-            delivery = await asyncio.wait_for(session.receive(), quiet)
+            delivery = await asyncio.wait_for(connection.receive(), quiet)
             reply = Reply.model_validate_json(self._envelope.unwrap("reply", delivery.body))
         except TimeoutError:
             return None
@@ -176,32 +178,32 @@ class Client:
         # The broker could pass off another request's reply as this one's.
         return reply if reply.request_id == request.request_id else None
 
-    async def _open(self) -> Session:
-        session = await Session(self._address, f"twinless.{self._party}.client").__aenter__()
-        self._sessions.add(session)
+    async def _open(self) -> Connection:
+        connection = await Connection(self._address, f"twinless.{self._party}.client").__aenter__()
+        self._connections.add(connection)
         try:
-            await session.declare(self._requests)
+            await connection.declare(self._requests)
         except BaseException:
-            await self._close(session)
+            await self._close(connection)
             raise
-        return session
+        return connection
 
-    async def _close(self, session: Session) -> None:
-        self._sessions.discard(session)
-        await session.close()
+    async def _close(self, connection: Connection) -> None:
+        self._connections.discard(connection)
+        await connection.close()
 
     @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[Session]:
-        """A session of the caller's own, which ends with the client at the latest."""
-        session = await self._open()
+    async def _connected(self) -> AsyncIterator[Connection]:
+        """A connection of the caller's own, which ends with the client at the latest."""
+        connection = await self._open()
         try:
-            yield session
+            yield connection
         finally:
-            await self._close(session)
+            await self._close(connection)
 
     @asynccontextmanager
-    async def _borrowed(self) -> AsyncIterator[Session]:
-        """The session for short commands, opened anew after a fault."""
+    async def _borrowed(self) -> AsyncIterator[Connection]:
+        """The connection for short commands, opened anew after a fault."""
         async with self._turn:
             if self._shared and self._shared.lost:
                 await self._close(self._shared)

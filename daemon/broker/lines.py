@@ -1,7 +1,7 @@
 """Connections that come back by themselves.
 
-A lane is one connection with one job. An alarm stalls every connection that publishes, and a
-missing queue concerns one peer, so lanes share nothing but their log.
+A line is one connection with one job. An alarm stalls every connection that publishes, and a
+missing queue concerns one peer, so lines share nothing but their log.
 """
 
 import asyncio
@@ -15,8 +15,8 @@ import structlog
 from aio_pika import Message
 
 from twinless.daemon.broker.address import Address
+from twinless.daemon.broker.connection import CLOSE_PATIENCE, Connection
 from twinless.daemon.broker.faults import BrokerError, alarm
-from twinless.daemon.broker.session import CLOSE_PATIENCE, Session
 
 log = structlog.get_logger()
 
@@ -29,8 +29,8 @@ def pauses() -> Iterator[float]:
         pause = min(2 * pause, 4)
 
 
-class Lanes:
-    """Some lanes to one broker, and what is wrong with them."""
+class Lines:
+    """Some lines to one broker, and what is wrong with them."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -40,38 +40,40 @@ class Lanes:
     def trouble(self) -> str | None:
         return next(iter(self._troubles.values()), None)
 
-    def note(self, lane: str, trouble: str | None) -> None:
-        """Record a lane's state. Trouble that repeats, or that several lanes share, logs once."""
+    def note(self, line: str, trouble: str | None) -> None:
+        """Record a line's state. Trouble that repeats, or that several lines share, logs once."""
         if trouble:
             if trouble not in self._troubles.values():
                 log.warning("broker_trouble", trouble=trouble)
-            self._troubles[lane] = trouble
-        elif self._troubles.pop(lane, None) and not self._troubles:
+            self._troubles[line] = trouble
+        elif self._troubles.pop(line, None) and not self._troubles:
             log.info("broker_recovered")
 
     async def keep(
         self,
-        lane: str,
-        prepare: Callable[[Session], Awaitable[None]],
-        work: Callable[[Session], Awaitable[None]],
+        line: str,
+        prepare: Callable[[Connection], Awaitable[None]],
+        work: Callable[[Connection], Awaitable[None]],
         on_fault: Callable[[], None] = lambda: None,
         **options: Any,
     ) -> None:
         """Connect, `prepare` and `work`, and after any fault do so again, until cancelled."""
 
         def on_block(blocked: bool) -> None:
-            self.note(lane, str(alarm(self.address)) if blocked else None)
+            self.note(line, str(alarm(self.address)) if blocked else None)
 
         waits = pauses()
         while True:
             try:
-                async with Session(self.address, lane, on_block=on_block, **options) as session:
-                    await prepare(session)
-                    self.note(lane, None)
+                async with Connection(
+                    self.address, line, on_block=on_block, **options
+                ) as connection:
+                    await prepare(connection)
+                    self.note(line, None)
                     waits = pauses()
-                    await work(session)
+                    await work(connection)
             except BrokerError as error:
-                self.note(lane, str(error))
+                self.note(line, str(error))
                 on_fault()
             await asyncio.sleep(next(waits))
 
@@ -101,16 +103,16 @@ class Backlog:
             self._take()
         self._empty.set()
 
-    async def drain(self, session: Session) -> None:
+    async def drain(self, connection: Connection) -> None:
         self._open = True
-        await session.stop_confirming()
+        await connection.stop_confirming()
         while True:
             while self._waiting:
                 exchange, key, body, properties = self._take()
-                await session.send(exchange, key, Message(body, **properties))
+                await connection.send(exchange, key, Message(body, **properties))
             self._filled.clear()
             self._empty.set()
-            await session.wait(self._filled.wait())
+            await connection.wait(self._filled.wait())
 
     async def emptied(self) -> None:
         await self._empty.wait()
@@ -125,9 +127,9 @@ def _weight(body: bytes) -> int:
     return len(body) + 256  # keeping a message costs memory too
 
 
-async def run_lanes(lanes: Iterable[Awaitable[None]], backlogs: Iterable[Backlog]) -> None:
+async def run_lines(lines: Iterable[Awaitable[None]], backlogs: Iterable[Backlog]) -> None:
     """Run until cancelled; then give what waits in the backlogs a moment to leave."""
-    tasks: list[asyncio.Future[None]] = [asyncio.ensure_future(lane) for lane in lanes]
+    tasks: list[asyncio.Future[None]] = [asyncio.ensure_future(line) for line in lines]
     tasks.append(asyncio.get_running_loop().create_future())  # a party may have no peers yet
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)

@@ -1,7 +1,7 @@
 """One connection to a broker, from the login to the first fault.
 
 Every wait here ends when the connection is lost, and every fault is a `BrokerError`. To recover,
-open another session.
+open another connection.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from aiormq.connection import TransportFactory
 from yarl import URL
 
 from twinless.daemon.broker.address import Address
-from twinless.daemon.broker.faults import BrokerError, Invalid, Refused, alarm, explain
+from twinless.daemon.broker.faults import BrokerError, Invalid, Refused, alarm, diagnose
 from twinless.daemon.broker.topology import MIB, Route
 from twinless.daemon.broker.wire import CleanReader
 
@@ -33,7 +33,7 @@ for _library in ("aio_pika", "aiormq"):
     logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
 
 
-class Session(TransportFactory):
+class Connection(TransportFactory):
     _channel: AbstractChannel
 
     def __init__(
@@ -52,10 +52,10 @@ class Session(TransportFactory):
         self._socket: asyncio.WriteTransport | None = None
         self._lost: asyncio.Future[BrokerError] = asyncio.get_running_loop().create_future()
         self._inbox: asyncio.Queue[Delivery] = asyncio.Queue()
-        self._connection = aio_pika.Connection(
+        self._amqp = aio_pika.Connection(
             address.url.with_query({"heartbeat": _HEARTBEAT, **address.url.query, "name": name})
         )
-        self._connection.kwargs["transport_factory"] = self
+        self._amqp.kwargs["transport_factory"] = self
         self._connected = False
         self._confirming = 0
 
@@ -65,10 +65,10 @@ class Session(TransportFactory):
 
     async def __aenter__(self) -> Self:
         try:
-            await self._ask(self._connection.connect())
+            await self._ask(self._amqp.connect())
             self._connected = True
-            self._connection.close_callbacks.add(self._on_close)
-            self._channel = await self._ask(self._connection.channel(on_return_raises=True))
+            self._amqp.close_callbacks.add(self._on_close)
+            self._channel = await self._ask(self._amqp.channel(on_return_raises=True))
             self._channel.close_callbacks.add(self._on_close)
         except BaseException:
             await self.close()
@@ -79,10 +79,10 @@ class Session(TransportFactory):
         await self.close()
 
     async def close(self) -> None:
-        """Say goodbye if the broker listens, and cut the line in any case."""
+        """Say goodbye if the broker listens, and close the socket in any case."""
         polite = self._connected and not (self.lost or self.blocked)
         self.fail(None)
-        closing = _started(self._connection.close())
+        closing = _started(self._amqp.close())
         try:
             if polite:
                 await asyncio.wait([closing], timeout=CLOSE_PATIENCE)
@@ -92,9 +92,9 @@ class Session(TransportFactory):
         await asyncio.wait([closing], timeout=CLOSE_PATIENCE)
 
     def fail(self, error: BaseException | None) -> None:
-        """End every wait on this session, present and future."""
+        """End every wait on this connection, present and future."""
         if not self.lost:
-            self._lost.set_result(explain(self.address, error, self._connected))
+            self._lost.set_result(diagnose(self.address, error, self._connected))
 
     async def wait(self, work: Awaitable[T], patience: float | None = None) -> T:
         """Await `work`, unless the connection is lost or `patience` runs out first."""
@@ -104,7 +104,7 @@ class Session(TransportFactory):
             await asyncio.wait(either, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
             if task.done() and not task.cancelled():
                 if error := task.exception():
-                    raise explain(self.address, error, self._connected)
+                    raise diagnose(self.address, error, self._connected)
                 return task.result()
         finally:
             task.cancel()
@@ -138,10 +138,10 @@ class Session(TransportFactory):
         return True
 
     async def attempt(self, command: Callable[[AbstractChannel], Awaitable[T]]) -> T:
-        """Give `command` a channel of its own, so that the session outlives a refusal."""
+        """Give `command` a channel of its own, so that the connection outlives a refusal."""
 
         async def run() -> T:
-            async with self._connection.channel(publisher_confirms=False) as channel:
+            async with self._amqp.channel(publisher_confirms=False) as channel:
                 return await command(channel)
 
         return await self._ask(run())
@@ -165,7 +165,7 @@ class Session(TransportFactory):
 
     async def stop_confirming(self) -> None:
         """From now on, `send` does not wait for the broker."""
-        self._channel = await self._ask(self._connection.channel(publisher_confirms=False))
+        self._channel = await self._ask(self._amqp.channel(publisher_confirms=False))
         self._channel.close_callbacks.add(self._on_close)
 
     async def send(self, exchange: str, key: str, message: aio_pika.Message) -> None:
