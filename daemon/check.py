@@ -21,6 +21,7 @@ from twinless.daemon.safe_errors import explain
 from twinless.daemon.settings.config import Config
 from twinless.daemon.settings.loading import load_config, load_key
 from twinless.daemon.tables.opening import open_source
+from twinless.daemon.workers.cluster import Cluster
 from twinless.protocol.errors import InputError, TwinlessError
 
 #: Seconds for our own daemon to ask the peers and answer.
@@ -51,6 +52,8 @@ def examine(path: Path) -> Iterator[Finding]:
     for name, job in config.jobs.items():
         yield _attempt(f"source of {name}", partial(_try_source, path, name))
         yield _attempt(f"output of {name}", partial(require_writable, job.output, "output"))
+    if config.cluster:
+        yield _attempt("cluster", lambda: asyncio.run(_try_cluster(config)))
 
     try:
         config = load_config(path, needs=["peers", "control"])
@@ -101,13 +104,17 @@ def _try_source(path: Path, job: str) -> str:
     home = config.state if config.state.is_dir() else None
     with TemporaryDirectory(prefix="twinless-check-", dir=home) as work:
         source = open_source(config.jobs[job], "check", Path(work))
-        try:
-            snapshot = source.read()
-        finally:
-            source.roll_back()
+        snapshot = source.read()
+        source.rehearse()
     columns = snapshot.columns
     more = f" and {len(columns) - 6} more" if len(columns) > 6 else ""
     return f"{snapshot.rows:,} rows; compares {', '.join(columns[:6])}{more}"
+
+
+async def _try_cluster(config: Config) -> str:
+    assert config.cluster
+    cluster = Cluster(config.cluster, config.cluster_tls, config.patience)
+    return f"{config.cluster}, with {await cluster.roll_call():,} worker(s)"
 
 
 async def _ask_peers(config: Config) -> tuple[bool, list[PeerFinding]]:

@@ -11,8 +11,8 @@ STYLES = {"ok": "green", "failed": "bold red", "skipped": "yellow"}
 def check(config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
     """Try everything that a run needs.
 
-    Tries the configuration, the key, each source and output, the broker, each peer and each
-    job's terms, and says how to mend what fails. No data leaves this party.
+    Tries the configuration, the key, each source and output, the cluster, the broker, each peer
+    and each job's terms, and says how to mend what fails. No data leaves this party.
     """
     import signal
     from dataclasses import asdict

@@ -28,6 +28,9 @@ class Source(Table, Protocol):
     def write(self, removed: Positions, folder: Path) -> None:
         """Write `kept` and `removed` into `folder`, in the source's format (CSV for a database)."""
 
+    def rehearse(self) -> None:
+        """Raise if the source cannot be changed as the job asks. This changes nothing."""
+
     def hold(self, removal: Removal) -> None:
         """Raise `SourceChanged` unless the source is as it was read; see that `commit` can work."""
 

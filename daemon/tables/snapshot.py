@@ -34,7 +34,7 @@ class SnapshotSource(ABC):
 
     - `label`, which names the source at the start of an error;
     - `chunks`, the rows;
-    - `hold`, and the other three steps of a commit if it changes its source.
+    - `hold`, and also `rehearse` and the other three steps of a commit if it changes its source.
 
     It may replace `new_store`, `place`, `content_digest` and `write`, whose defaults suit a
     database. After `read` it may use `layout` and `store` (the chunks as it gave them, with the
@@ -68,6 +68,9 @@ class SnapshotSource(ABC):
 
     @abstractmethod
     def hold(self, removal: Removal) -> None: ...
+
+    def rehearse(self) -> None:  # noqa: B027
+        """Nothing, for a source that is only read."""
 
     def hold_again(self) -> None:  # noqa: B027
         """Nothing, for a source that is only read."""

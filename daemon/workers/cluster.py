@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from importlib.metadata import version
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -108,6 +109,25 @@ class Cluster:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 await (await self._connected()).run(cluster_side.forget, runs)
             self._unforgotten -= runs
+
+    async def roll_call(self) -> int:
+        """Connect, count the workers, and leave. Raises unless each has this twinless."""
+        ours = version("twinless")
+        try:
+            client = await self._connected()
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                found = await client.run(version, "twinless", on_error="return")
+        except TimeoutError:
+            raise TwinlessError("a Dask worker does not answer. Restart or retire it.") from None
+        finally:
+            await self._disconnect()
+        if not found:
+            raise TwinlessError("the Dask cluster has no workers. Start some with `dask worker`.")
+        if odd := sorted(worker for worker, theirs in found.items() if theirs != ours):
+            raise TwinlessError(
+                f"the Dask worker {odd[0]} lacks twinless {ours}. Install it there."
+            )
+        return len(found)
 
     async def _call(self, key: bytes, run: str, work: Compute) -> bytes:
         """A worker that lacks the resident says so, is sent it, and the call is made again."""

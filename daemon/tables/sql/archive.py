@@ -63,14 +63,19 @@ class Archive:
         """Create or widen it. Call this outside a transaction, which MySQL would commit."""
         database, name = self._database, self._database.spell(self.table)
         if not self.exists():
-            types = OWN_COLUMNS | {column.name: column.storage for column in self._columns}
-            columns = ", ".join(self._definition(*column) for column in types.items())
-            database.run(f"CREATE TABLE IF NOT EXISTS {name} ({columns}{database.archive_ending}")
+            database.run(self._creation())
         require_plain(database, self.name)
         for column in self.missing_columns():
             # In this order, a crash between the two steps does no harm.
             self._note_lack(column.name)
             database.run(f"ALTER TABLE {name} ADD {self._definition(column.name, column.storage)}")
+
+    def rehearse(self, table: sa.TableClause) -> None:
+        """Raise if it could not be made or filled, in a transaction that will be rolled back."""
+        if not self.exists():
+            self._database.rehearse_creation(self._creation())
+        elif not self.missing_columns():
+            self.take("", table, sa.false())
 
     def missing_columns(self) -> list[Column]:
         """The table's columns that it has yet to get. Any other difference is refused."""
@@ -110,6 +115,12 @@ class Archive:
         for old in connection.scalars(sa.select(lacks).distinct()).all():
             new = json.dumps(sorted({*json.loads(old), column}))
             connection.execute(self.table.update().where(lacks == old).values({lacks: new}))
+
+    def _creation(self) -> str:
+        database, name = self._database, self._database.spell(self.table)
+        types = OWN_COLUMNS | {column.name: column.storage for column in self._columns}
+        columns = ", ".join(self._definition(*column) for column in types.items())
+        return f"CREATE TABLE IF NOT EXISTS {name} ({columns}{database.archive_ending}"
 
     def _definition(self, name: str, storage: str) -> str:
         database = self._database

@@ -187,6 +187,10 @@ class Database(ABC):
         for batch in digests:
             self.connection.execute(table.insert(), [{"digest": digest} for digest in batch])
 
+    def rehearse_creation(self, sql: str) -> None:
+        """Try to create a table, within a transaction that will be rolled back."""
+        self.run(sql)
+
     @abstractmethod
     def engine_options(self, url: sa.URL) -> dict[str, Any]: ...
 

@@ -32,6 +32,17 @@ def digests(database: Database, table: sa.TableClause, ids: Sequence[str]) -> li
     return [mark.label("mark"), seal.label("seal")]
 
 
+def rehearse(database: Database) -> None:
+    """Take a deletion's steps on no rows, to try the privileges. The caller rolls them back."""
+    columns = database.columns(database.name)
+    table = database.table(columns)
+    database.gather("removed", [])
+    database.run(database.begin_writing)
+    database.connection.execute(sa.select(table).where(sa.false()).with_for_update()).close()
+    Archive(database, columns).rehearse(table)
+    database.connection.execute(table.delete().where(sa.false()))
+
+
 @dataclass(frozen=True)
 class Plan:
     """All that a process needs to finish a deletion that another one began."""

@@ -15,7 +15,7 @@ from twinless.daemon.tables.spec import TableSpec, fold_name, kind_of
 from twinless.daemon.tables.sql.archive import require_plain
 from twinless.daemon.tables.sql.connect import connect
 from twinless.daemon.tables.sql.database import Column, Database
-from twinless.daemon.tables.sql.deletion import DIGESTS, Deletion, Plan, digests
+from twinless.daemon.tables.sql.deletion import DIGESTS, Deletion, Plan, digests, rehearse
 from twinless.daemon.tables.sql.reading import frames, reading_of
 from twinless.daemon.tables.store import Store
 from twinless.protocol.errors import TwinlessError
@@ -83,6 +83,12 @@ class DatabaseSource(SnapshotSource):
                 if deleting:
                     self._digests.append(frame[DIGESTS.names()])
                 yield frame.select(respelled)
+
+    def rehearse(self) -> None:
+        if self.spec.apply == "delete":
+            database = connect(self.spec.source, self.spec.table)
+            with closing(database), database.explaining("delete from"):
+                rehearse(database)
 
     def hold(self, removal: Removal) -> None:
         self.roll_back()

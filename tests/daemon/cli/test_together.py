@@ -178,10 +178,12 @@ def test_check_finds_what_is_wrong_here(tmp_path):
     write_tables(bank.folder)
     net.add_job("a", {"bank": "bank.csv", "shop": ""}, columns=["bron"], output="bank.csv/out")
     net.add_job("b", {"bank": "${UNSET_SOURCE}", "shop": ""})
+    bank.settings["cluster"] = "tcp://dask.example:8786"
     (bank.folder / "party.key").chmod(0o644)
     done = bank.command("check", "--json", status=1)
     found = failures(done)
-    assert list(found) == ["key", "source of a", "output of a", "source of b", "broker"]
+    assert list(found) == ["key", "source of a", "output of a", "source of b", "cluster", "broker"]
+    assert "without TLS" in found["cluster"]
     assert "chmod 600" in found["key"]
     assert "Did you mean 'born'?" in found["source of a"]
     assert "UNSET_SOURCE" in found["source of b"]

@@ -54,6 +54,22 @@ async def test_keys_go_once_over_tls_and_not_past_a_wrong_authority(tmp_path):
                 await cluster.compute("run", count)
 
 
+async def test_a_roll_call_finds_a_cluster_that_cannot_work(tmp_path, monkeypatch):
+    with dask_cluster(tmp_path, 1) as (address, workers):
+        async with Cluster(address, Tls(), patience=60) as cluster:
+            await cluster.compute("run", Compute(os.getpid, ()))  # the worker has joined
+        assert await cluster.roll_call() == 1
+        (other := tmp_path / "site" / "twinless-99.dist-info").mkdir(parents=True)
+        (other / "METADATA").write_text("Name: twinless\nVersion: 99\n")
+        monkeypatch.syspath_prepend(other.parent)
+        with pytest.raises(TwinlessError, match="lacks twinless 99"):
+            await cluster.roll_call()
+        workers[0].kill()
+        workers[0].wait()
+        with pytest.raises(TwinlessError, match="no workers"):
+            await cluster.roll_call()
+
+
 @pytest.mark.parametrize(
     "address", ["tcp://dask.example:8786", "192.0.2.1:8786", "ws://[2001:db8::1]:1"]
 )

@@ -14,6 +14,7 @@ from tests.daemon.tables.sql.tables import (
     delete,
     ids,
     kind,
+    quoted,
     read,
     rows,
     spec,
@@ -21,7 +22,7 @@ from tests.daemon.tables.sql.tables import (
 from tests.support.databases import PASSWORD, execute
 from twinless.daemon.settings.config import Job
 from twinless.daemon.tables.sql.undo import undo
-from twinless.protocol.errors import TwinlessError
+from twinless.protocol.errors import InputError, TwinlessError
 
 MANUAL = (Path(__file__).parents[4] / "docs" / "databases.md").read_text()
 servers = pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
@@ -40,9 +41,13 @@ def account(url, *grants):
     return url.replace("admin", name, 1)
 
 
-def account_of_the_manual(url):
+def grants_of_the_manual(url):
     grants = examples("sql")[kind(url) != "postgresql"].replace("customers", "people")
-    return account(url, *re.findall("GRANT (.*) TO dedup;", grants))
+    return re.findall("GRANT (.*) TO dedup;", grants)
+
+
+def account_of_the_manual(url):
+    return account(url, *grants_of_the_manual(url))
 
 
 def test_the_job_of_the_manual(postgresql_url, tmp_path):
@@ -62,6 +67,39 @@ def test_reading_takes_one_privilege_and_deleting_more(people, tmp_path):
     assert read(reader, tmp_path, apply="files").store.rows == 5
     with pytest.raises(TwinlessError, match="lacks a privilege"):
         delete(reader, tmp_path)
+
+
+@servers
+@pytest.mark.parametrize("withheld", ["DELETE", "CREATE", "(CREATE )?TEMPORARY( TABLES)?"])
+def test_a_rehearsal_finds_a_missing_privilege(people, tmp_path, withheld):
+    if kind(people) == "postgresql":
+        execute(people, f"REVOKE TEMPORARY ON DATABASE {people.rpartition('/')[2]} FROM PUBLIC")
+    grants = []
+    for grant in grants_of_the_manual(people):
+        privileges, _, target = grant.partition(" ON ")
+        left = [it for it in privileges.split(", ") if not re.fullmatch(withheld, it)]
+        # MariaDB grants nothing on a missing table without CREATE.
+        if left and ("CREATE" in left or ARCHIVE not in target):
+            grants.append(f"{', '.join(left)} ON {target}")
+    with pytest.raises(TwinlessError, match="lacks a privilege"):
+        read(account(people, *grants), tmp_path).rehearse()
+
+
+def test_a_rehearsal_changes_nothing_and_finds_an_archive_that_does_not_fit(people, tmp_path):
+    execute(people, f"ALTER TABLE people ADD {quoted(people, 'a %s :b')} TEXT")
+    url = people if kind(people) == "sqlite" else account_of_the_manual(people)
+    before = rows(url)
+    read(url, tmp_path).rehearse()
+    assert rows(url) == before
+    with pytest.raises(InputError, match="no table"):
+        read(people, tmp_path, table=ARCHIVE, apply="files")
+
+    delete(url, tmp_path)
+    read(url, tmp_path).rehearse()
+    assert (ids(url), len(rows(url, ARCHIVE))) == ([1, 2, 5], 2)
+    execute(people, "ALTER TABLE people DROP COLUMN name")
+    with pytest.raises(InputError, match="Alter the archive"):
+        read(url, tmp_path).rehearse()
 
 
 @servers
