@@ -63,6 +63,8 @@ class Record:
     """Make the checkpoint durable before carrying out any later effect."""
 
     checkpoint: Checkpoint
+    #: Whether to keep trying if the write fails. Otherwise the run fails, from its last checkpoint.
+    binding: bool
 
 
 @dataclass(frozen=True)

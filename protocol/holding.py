@@ -51,6 +51,7 @@ class Proposal(NamedTuple):
 
     removed: bytes
     spared: bytes
+    ledger_stamp: bytes
 
 
 class Holding:
@@ -158,6 +159,9 @@ class Holding:
             packed += self._shelf[f"tags-{batch}"]
         return as_digests(packed)
 
+    def _commanded(self) -> removal.Mask:
+        return np.isin(self.roster.common, self._outlet.commanded(), kind="table")
+
     def propose(self, max_removed: float | None) -> tuple[Proposal, dict[int, int]]:
         """At the leader: the rows to remove, and the number of groups of each size."""
         self._fingerprints = None
@@ -166,8 +170,7 @@ class Holding:
         keepers = removal.find_keepers(self._tags(), favoured)
         del favoured
         common, removed = self.roster.common, keepers != np.arange(len(keepers))
-        commanded = np.isin(common, self._outlet.commanded(), kind="table")
-        spared = removal.find_spared(keepers, removed, commanded)
+        spared = removal.find_spared(keepers, removed, self._commanded())
         keepers = keepers[removed]
         if (self._likeness[removed] != self._likeness[keepers]).any():
             raise bad_message(None, "values that make different rows look equal")
@@ -176,15 +179,20 @@ class Holding:
         order = np.argsort(rows)
         twins = np.flatnonzero(np.bincount(kept_for))
         self.removal = Removal(rows[order], twins, kept_for[order], common[spared])
-        proposal = Proposal(removal.encode_list(removed), removal.encode_list(spared))
+        proposal = Proposal(
+            removal.encode_list(removed), removal.encode_list(spared), self._outlet.ledger_stamp()
+        )
         return proposal, removal.group_sizes(keepers)
 
     def accept(self, leader: str, proposal: Proposal, max_removed: float | None) -> None:
         """At a follower: check the leader's list."""
         self._fingerprints = None
         common = self.roster.common
-        removed, spared = (removal.decode_list(leader, bits, len(common)) for bits in proposal)
+        removed = removal.decode_list(leader, proposal.removed, len(common))
+        spared = removal.decode_list(leader, proposal.spared, len(common))
         twins = removal.find_twins(leader, self._likeness, removed)
+        if proposal.ledger_stamp != self._outlet.ledger_stamp():
+            removal.check_survivors(leader, self._likeness, removed & ~spared, self._commanded())
         removal.check_share(int(removed.sum()), self._snapshot.rows, max_removed)
         self.removal = Removal(
             np.sort(common[removed]), np.sort(common[twins]), spared=common[spared & removed]

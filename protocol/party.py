@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
+from math import inf
 from typing import Any
 
 from twinless.protocol.effects import Brief, Checkpoint, Effect, Halt, Record, Settle, Transmit
@@ -30,7 +31,7 @@ from twinless.protocol.signals import (
     Vote,
 )
 from twinless.protocol.stages import Stages
-from twinless.protocol.states import COMMITTED, FOLLOWER_MOVES, LEADER_MOVES, Event, State
+from twinless.protocol.states import COMMITTED, FOLLOWER_MOVES, LEADER_MOVES, OVER, Event, State
 from twinless.protocol.terms import compare, differs
 from twinless.protocol.watch import Watch
 
@@ -38,6 +39,8 @@ from twinless.protocol.watch import Watch
 TICK = 0.5
 #: A party that crashes again and again must not keep a run alive for ever.
 MAX_EPOCHS = 100
+#: Before a forced cancel takes effect, a leader that is there after all has this long to answer.
+FORCE_SECONDS = 3
 
 
 class Party:
@@ -54,8 +57,9 @@ class Party:
         #: To be carried out in order.
         self.effects: deque[Effect] = deque()
         #: Why this party gave up, or would if it were not prepared. `_abort` is for the peers.
-        self.error: TwinlessError | None = None
-        self._abort: Abort | None = None
+        self._abort = checkpoint.abort
+        self.error = from_abort(self._abort, brief.terms) if self._abort else None
+        self._forced_at = inf
         #: At the leader: followers that have yet to vote, and to confirm the commit.
         self._unvoted = set(self._cast.followers)
         self.unconfirmed = set(self._cast.followers)
@@ -83,8 +87,8 @@ class Party:
 
     def abandon(self, error: TwinlessError, now: float) -> None:
         """Give up even after voting. Only an operator can know that this is safe."""
-        with self._at(now):
-            self._give_up(Event.ABORT, error, to_abort(error, self._cast.me))
+        self._forced_at = min(self._forced_at, now)
+        self.fail(error, now)
 
     def receive(self, arrival: Arrival, now: float) -> None:
         if arrival.peer not in self._cast.peers:
@@ -141,15 +145,18 @@ class Party:
             return
         if target is State.GREETING:
             self._open_epoch(self.epoch + 1 if epoch is None else epoch)
+        promised = self.state is State.PREPARED and target is not State.GREETING
         self.state = target
         self._session.progress = Advance(0, 0)
         # An abort is announced unrecorded, so that a full disk cannot hold it up. After a crash
         # the run could only go on in a new epoch, which any party that has heard of it refuses.
-        if target is not State.ABORTING:
+        # A forced one must outlast a crash, or the vote would stand with nothing prepared.
+        if target is not State.ABORTING or event is Event.FORCE:
             checkpoint = Checkpoint(
                 state=target, epoch=self.epoch, tally=self.tally, abort=self._abort
             )
-            self.effects.append(Record(checkpoint))
+            # A write that fails may yet reach the disk, so a promise is never given up on.
+            self.effects.append(Record(checkpoint, binding=promised or target in COMMITTED | OVER))
         self._enter(event)
         self._ask()
 
@@ -304,6 +311,8 @@ class Party:
             self._move(Event.FINISH)
 
     def _check_patience(self) -> None:
+        if self.error and self._now - self._forced_at > FORCE_SECONDS:
+            self._give_up(Event.FORCE, self.error, to_abort(self.error, self._cast.me))
         if self.state is State.CONFIRMING:
             # Whoever is still away will ask, and be answered from the journal.
             if self._now - self._watch.since > self.brief.patience:

@@ -73,6 +73,24 @@ def find_twins(leader: str, likeness: NDArray[np.uint64], removed: Mask) -> Mask
     return twins
 
 
+def check_survivors(
+    leader: str, likeness: NDArray[np.uint64], named: Mask, commanded: Mask
+) -> None:
+    """For a leader that may not know which slots earlier commands have named.
+
+    A follower cannot see the groups. So no slot that is `named` for the first time may look like
+    one that this run's commands leave standing, but earlier ones did not.
+    """
+    fallen = likeness[commanded & ~named]
+    if len(fallen) and np.isin(likeness[named & ~commanded], fallen).any():
+        raise TwinlessError(
+            f"{leader} keeps rows that earlier removal commands have named, and its record of "
+            "those differs from ours, so a group could lose every row. Take the named rows out of "
+            "the source, or lead the run from here.",
+            Reason.REFUSED,
+        )
+
+
 def check_share(removed: int, rows: int, max_removed: float | None) -> None:
     if max_removed is not None and removed and removed / rows > max_removed:
         raise TwinlessError(

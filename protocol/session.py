@@ -70,6 +70,7 @@ class Session:
         """Let go of keys, frames and scripts now. On their cycles they could linger for long."""
         for held in (self.links, self._unsent, self._unread, self._readers, self._calls):
             held.clear()
+        del self._ephemeral
 
     def awaited(self) -> list[str]:
         """The peers from which a script needs a letter, or room for one."""

@@ -41,6 +41,7 @@ class Removals(Message):
 
     bits: bytes
     spared: bytes
+    ledger_stamp: bytes
 
 
 class Stages:
@@ -166,17 +167,21 @@ class Stages:
         yield from self._count(sizes)
 
     def put_to_vote(self) -> Script[None]:
-        lists = (split(bits, _LIST_PIECE_BYTES) or [b""] for bits in self._proposal)
+        *whole, stamp = self._proposal
+        lists = (split(bits, _LIST_PIECE_BYTES) or [b""] for bits in whole)
         for index, (bits, spared) in enumerate(zip(*lists, strict=True)):
+            piece = Removals(bits=bits, spared=spared, ledger_stamp=stamp)
             for follower in self._cast.followers:
-                yield from send(follower, Removals(bits=bits, spared=spared), index)
+                yield from send(follower, piece, index)
         yield from self._prepare()
 
     def _check(self) -> Script[None]:
         leader, count = self._cast.leader, -(-self._common // (8 * _LIST_PIECE_BYTES)) or 1
         pieces = yield from together(receive(leader, Removals, index) for index in range(count))
         proposal = Proposal(
-            b"".join(piece.bits for piece in pieces), b"".join(piece.spared for piece in pieces)
+            b"".join(piece.bits for piece in pieces),
+            b"".join(piece.spared for piece in pieces),
+            pieces[0].ledger_stamp,
         )
         yield from consult(Holding.accept, leader, proposal, self._brief.max_removed)
         yield from self._count(None)

@@ -33,6 +33,7 @@ class Event(Enum):
     FAIL = auto()  # an error here, a time-out, a cancel, or a follower's abort
     COMMIT = auto()  # the leader's decision
     ABORT = auto()  # the leader's decision
+    FORCE = auto()  # the operator's word that no decision will ever come
 
 
 Moves = dict[tuple[State, Event], State]
@@ -71,8 +72,10 @@ FOLLOWER_MOVES: Moves = {
     **_from_any((*_UNBOUND, State.PREPARED), Event.ABORT, State.ABORTING),
     (State.PREPARED, Event.START): State.PREPARED,
     (State.PREPARED, Event.COMMIT): State.COMMITTING,
+    (State.PREPARED, Event.FORCE): State.ABORTING,
     (State.COMMITTING, Event.START): State.COMMITTING,
     (State.COMMITTING, Event.FINISH): State.DONE,
+    (State.ABORTING, Event.START): State.ABORTING,
     (State.ABORTING, Event.FINISH): State.FAILED,
 }
 

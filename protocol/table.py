@@ -72,6 +72,9 @@ class Outlet(Protocol):
     def commanded(self) -> Positions:
         """The rows that the removal commands of earlier runs have named."""
 
+    def ledger_stamp(self) -> bytes:
+        """Equal to a peer's only if both remember the same earlier runs."""
+
     def prepare(self, removal: Removal) -> None:
         """Make sure that the removal can be committed, even after a crash, but show nothing yet."""
 

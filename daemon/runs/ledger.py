@@ -3,11 +3,13 @@
 Each run keeps one row of every group, but two runs need not keep the same one: another party may
 lead, or the keep rule may change. A system that obeyed both would lose the whole group. So the
 leader looks here, and a run's commands spare a row wherever its keeper has been named before.
+A follower whose ledger is not the leader's makes sure of that for itself.
 
 A ledger is a folder with a file for each run that named new rows: a version byte, then 64-bit
 hashes of their IDs. A chance collision only spares one row more.
 """
 
+import secrets
 from collections.abc import Iterator
 from hashlib import blake2b
 from pathlib import Path
@@ -19,6 +21,7 @@ from numpy.typing import NDArray
 from twinless.daemon.disk import sync, write_whole
 from twinless.protocol.digests import hash_each
 from twinless.protocol.errors import TwinlessError
+from twinless.protocol.hashing import derive
 from twinless.protocol.table import Positions, Table
 
 _VERSION = b"\x01"
@@ -49,6 +52,12 @@ class Ledger:
             found.append(start + np.flatnonzero(_among(_hashes(ids), known)))
         return np.concatenate(found)
 
+    def stamp(self) -> bytes:
+        """Equal at parties with the same entries. Run IDs cannot be guessed, so a party that joins
+        the job later learns nothing from it, not even whether there are entries."""
+        names = sorted(path.name for path in self._entry.parent.glob("*"))
+        return derive("ledger stamp", self._entry.name, *names or [secrets.token_hex(16)])
+
     def prepare(self, rows: Positions) -> None:
         """`rows` are ascending."""
         known, new = self._known(), []
@@ -57,14 +66,15 @@ class Ledger:
             hashes = _hashes(ids.gather(rows[first:last] - start))
             new.append(hashes[~_among(hashes, known)].tobytes())
         if any(new):
-            self._entry.parent.mkdir(parents=True, exist_ok=True)
             write_whole(self._draft, _VERSION + b"".join(new))
 
     def commit(self) -> None:
         """Safe to repeat."""
         if self._draft.exists():
+            self._entry.parent.mkdir(parents=True, exist_ok=True)
             self._draft.replace(self._entry)
-            sync(self._entry.parent)
+            for folder in self._entry.parents[:3]:  # up to the state folder, as two may be new
+                sync(folder)
 
     def roll_back(self) -> None:
         self._draft.unlink(missing_ok=True)

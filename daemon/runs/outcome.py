@@ -57,7 +57,7 @@ def summarise(entry: Entry, me: str) -> Summary:
         notes.append(
             f"The removal commands leave out {tally.spared:,} of the removed rows. An earlier run "
             "named their twins, which are still in the source, and each group must keep one row. "
-            "If nothing acts on commands, delete this job's folder in state/ledgers to forget them."
+            "If nothing acts on commands, delete this job's folder in state/ledgers at every party."
         )
     sizes = tally.group_sizes
     return Summary(

@@ -40,6 +40,9 @@ class FolderOutlet:
     def commanded(self) -> Positions:
         return self._ledger.commanded()
 
+    def ledger_stamp(self) -> bytes:
+        return self._ledger.stamp()
+
     def prepare(self, removal: Removal) -> None:
         write_whole(self._work.output_marker, os.fsencode(self._output))
         self._staging.mkdir(mode=0o750, parents=True)

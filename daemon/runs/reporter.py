@@ -13,7 +13,7 @@ from twinless.daemon.safe_errors import explain
 from twinless.protocol.effects import Checkpoint
 from twinless.protocol.errors import TwinlessError
 from twinless.protocol.script import Advance
-from twinless.protocol.states import COMMITTED, OVER, State
+from twinless.protocol.states import OVER, State
 
 #: Is told the run's report whenever it changes; the last one is `over`.
 Watcher = Callable[[Report], None]
@@ -23,8 +23,6 @@ _REPORT_SECONDS = 1
 _MAX_RETRY_SECONDS = 30
 #: A step counts as stuck once the pause between its attempts has grown to this.
 _STUCK_SECONDS = 4
-#: A write that fails may yet have reached the disk, so these are never given up on.
-_BINDING = COMMITTED | OVER | {State.PREPARED}
 
 
 class Meter:
@@ -60,12 +58,16 @@ class Reporter:
             del self._watchers[_MAX_WATCHERS // 2]  # neither the first to ask nor the latest
         watcher(self.entry.report)
 
-    async def record(self, checkpoint: Checkpoint, error: TwinlessError | None) -> None:
+    async def record(
+        self, checkpoint: Checkpoint, error: TwinlessError | None, *, binding: bool
+    ) -> None:
         """Raises `TwinlessError` if the journal fails, unless the checkpoint is binding."""
         self.meter.enter(checkpoint.state)
-        failure = failure_of(error, self._me) if error and checkpoint.abort else None
+        failure = (
+            failure_of(error, self._me) if error and checkpoint.state is State.FAILED else None
+        )
         entry = moved_to(self.entry, checkpoint, failure)
-        if checkpoint.state in _BINDING:
+        if binding:
             await self.insist(lambda: self._journal.save(entry))
         else:
             await self._journal.save(entry)

@@ -62,7 +62,7 @@ class Runner:
         self._feed(self._party.receive, arrival)
 
     def cancel(self, *, force: bool) -> None:
-        event = self._party.abandon if force and self.state is State.PREPARED else self._party.fail
+        event = self._party.abandon if force else self._party.fail
         self._feed(event, TwinlessError("the run was cancelled.", Reason.CANCELLED))
 
     async def run(self) -> None:
@@ -116,8 +116,8 @@ class Runner:
             case Transmit(peer, frame):
                 self.reporter.meter.current.bytes_sent += len(frame)
                 self._services.send(peer, frame)
-            case Record(checkpoint):
-                await self._record(checkpoint)
+            case Record(checkpoint, binding):
+                await self._record(checkpoint, binding)
             case Call(ticket, work):
                 self._crew.start(
                     work, self._await_turn, partial(self._returned, self._party, ticket)
@@ -155,12 +155,12 @@ class Runner:
         self.start()
         await self._crew.halt()
 
-    async def _record(self, checkpoint: Checkpoint) -> None:
+    async def _record(self, checkpoint: Checkpoint, binding: bool) -> None:
         summary = self.report.summary
         if checkpoint.state is State.DONE and summary and self._party.brief.cast.leads:
             summary.notes += unconfirmed_notes(self._party.unconfirmed)
         try:
-            await self.reporter.record(checkpoint, self._party.error)
+            await self.reporter.record(checkpoint, self._party.error, binding=binding)
         except TwinlessError as error:
             await self._restart(error)
         if self.report.over:

@@ -5,8 +5,9 @@ not lock each other out of a database. Every party takes part in every run of a 
 rules are enough:
 
 1. A leader proposes only when no older run of the job is open here, and none is being decided.
-2. While a run is being decided here, no other gets past JOINING. That holds back an older run of
-   which the leader heard too late for the first rule.
+2. While a run is being decided here, no other gets past JOINING or CHECKING. The first holds back
+   an older run of which the leader heard too late for rule 1; the second lets a follower finish
+   one commit before it looks at the next list.
 
 A run that is being decided waits for no other, and the rest wait only for older ones.
 """
@@ -45,7 +46,7 @@ class Standing:
             return False
         if self.state is State.PROPOSING:
             return other.deciding or (other.run < self.run and other.state not in _DECIDED)
-        return self.state is State.JOINING and other.deciding
+        return self.state in (State.JOINING, State.CHECKING) and other.deciding
 
 
 async def await_turn(ours: Callable[[], Standing], others: Callable[[], list[Standing]]) -> None:

@@ -44,7 +44,7 @@ def test_a_commit_comes_only_from_the_vote():
     assert ways_into(FOLLOWER_MOVES, State.PREPARED) == {(State.CHECKING, Event.FINISH)}
 
 
-def test_only_the_leader_moves_a_prepared_follower():
+def test_only_the_leader_or_force_moves_a_prepared_follower():
     own_events = (Event.START, Event.FINISH, Event.FAIL)
     assert reachable(FOLLOWER_MOVES, State.PREPARED, own_events) == {State.PREPARED}
 

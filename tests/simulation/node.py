@@ -19,8 +19,6 @@ from twinless.protocol.script import Compute
 from twinless.protocol.states import COMMITTED, OVER, State
 from twinless.protocol.terms import compare
 
-_BINDING = COMMITTED | OVER | {State.PREPARED}
-
 
 class _Died(Exception):
     """Cuts a step short."""
@@ -67,6 +65,9 @@ class Node:
     def cancel(self):
         if self.party:
             self._feed(self.party.fail, TwinlessError("cancelled.", Reason.CANCELLED))
+
+    def force(self):
+        self._feed(self.party.abandon, TwinlessError("cancelled.", Reason.CANCELLED))
 
     def fail_next_call(self):
         self._failing_call = True
@@ -186,7 +187,7 @@ class Node:
         match party.effects.popleft():
             case Transmit(peer, frame):
                 self._world.send(self.name, peer, frame)
-            case Record(checkpoint) if self._failing_journal and checkpoint.state not in _BINDING:
+            case Record(binding=False) if self._failing_journal:
                 self._failing_journal = False
                 return self._restart(TwinlessError("the journal is full."))
             case Record(checkpoint) if checkpoint.state in OVER:

@@ -42,6 +42,9 @@ class Source:
     def preference(self):
         return np.arange(len(self.as_read))
 
+    def ledger_stamp(self):
+        return b""
+
     def commanded(self):
         return np.zeros(0, np.int64)
 

@@ -82,6 +82,30 @@ def test_a_follower_in_doubt_learns_of_an_abort_after_a_long_absence():
     assert world.blames() == dict.fromkeys(NAMES[:2], (Reason.SILENT, "bank"))
 
 
+@pytest.mark.parametrize("later", range(8))
+def test_force_is_a_plain_cancel_while_the_leader_answers(later):
+    world = World(usual_tables(3))
+    world["bank"].at(State.PREPARED, Node.force, later)
+    world.run()  # which requires one outcome at all parties
+
+
+def test_a_forced_cancel_is_recorded_before_anything_is_rolled_back():
+    recorded = []
+
+    def crash(node):
+        recorded.append(node.state)
+        node.crash()
+
+    for later in range(8):
+        world = World(usual_tables(2))
+        lose_votes(world, until=PATIENCE / 2)
+        world.after(1, world["bank"].force)
+        world["bank"].at(State.ABORTING, crash, later)
+        if not world.run():
+            assert world.blames() == dict.fromkeys(NAMES[:2], (Reason.CANCELLED, "bank"))
+    assert State.ABORTING in recorded
+
+
 def test_a_party_that_keeps_crashing_ends_the_run():
     def crash_again(node):
         node.crash(0.01)

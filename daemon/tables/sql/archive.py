@@ -74,7 +74,9 @@ class Archive:
         """Raise if it could not be made or filled, in a transaction that will be rolled back."""
         if not self.exists():
             self._database.rehearse_creation(self._creation())
-        elif not self.missing_columns():
+            return
+        require_plain(self._database, self.name)
+        if not self.missing_columns():
             self.take("", table, sa.false())
 
     def missing_columns(self) -> list[Column]:

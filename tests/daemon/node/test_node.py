@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -161,6 +162,19 @@ async def test_a_short_export_or_an_overlap_costs_the_ledger_nothing(net):
     assert_commands_leave_one_of_each_group(net, [*reports, await net["shop"].run(job)])
 
 
+async def test_a_leader_that_lacks_the_ledger_cannot_empty_a_group(net):
+    """As one that has joined the job since, or has lost its state folder."""
+    job = net.add_job(SMALL)
+    reports = [await net["bank"].run(job)]
+    shutil.rmtree(net["shop"].config.state / "ledgers" / job)
+    assert (await net["shop"].run(job)).failure.reason is Reason.REFUSED
+    assert "lead the run from here" in (await net["bank"].outcome()).failure.text
+    # Following that run teaches it the same rows, under another stamp.
+    reports += [await net[leader].run(job) for leader in ("bank", "shop")]
+    assert reports[-1].status == "done"
+    assert_commands_leave_one_of_each_group(net, reports)
+
+
 async def test_the_same_run_again_gives_the_same_commands(net):
     job = net.add_job(SMALL)
     for _ in range(2):
@@ -300,7 +314,7 @@ async def test_an_absent_peer_is_named(net):
 
 async def test_a_journal_that_cannot_be_written(net, monkeypatch):
     """Undecided, the run fails; once decided, it waits for the disk and loses nothing."""
-    save, broken = Journal.save, {"stage": "aligning", "times": 1}
+    save, broken = Journal.save, {}
 
     async def full_disk(journal, entry, *rest):
         if entry.report.stage == broken["stage"] and broken["times"]:
@@ -309,12 +323,13 @@ async def test_a_journal_that_cannot_be_written(net, monkeypatch):
         await save(journal, entry, *rest)
 
     monkeypatch.setattr(Journal, "save", full_disk)
-    await failed_everywhere(net, await net["bank"].run(net.add_job(SMALL)), Reason.LOCAL)
-    for stage in ("prepared", "committing"):
-        broken.update(stage=stage, times=2)
-        report = await net["bank"].run(net.add_job(SMALL))
-        assert broken["times"] == 0
-        assert net["bank"].removed(report) == net["shop"].removed(report) == expected(SMALL)
+    for stage in ("aligning", "prepared"):
+        broken.update(stage=stage, times=1)
+        await failed_everywhere(net, await net["bank"].run(net.add_job(SMALL)), Reason.LOCAL)
+    broken.update(stage="committing", times=2)
+    report = await net["bank"].run(net.add_job(SMALL))
+    assert broken["times"] == 0
+    assert net["bank"].removed(report) == net["shop"].removed(report) == expected(SMALL)
 
 
 async def test_the_requester_hears_why_the_end_cannot_be_recorded(net, monkeypatch):

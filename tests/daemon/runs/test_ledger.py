@@ -35,6 +35,18 @@ def test_overlapping_runs_both_count(tmp_path):
     assert runs[0].commanded().tolist() == [0, 2]
 
 
+def test_stamps_agree_only_on_the_same_entries_and_hide_an_empty_ledger(tmp_path):
+    parties = [tmp_path / name for name in ("bank", "shop", "new")]
+    for folder, run in zip(parties, ("first", "first", "other"), strict=True):
+        folder.mkdir()
+        assert ledger(folder, run).stamp() != ledger(folder, run).stamp()
+        ledger(folder, run).prepare(np.array([1]))
+        ledger(folder, run).commit()
+    bank, shop, new = (ledger(folder, "next").stamp() for folder in parties)
+    assert bank == shop != new
+    assert bank != ledger(parties[0], "later").stamp()
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "job").mkdir()
     (tmp_path / "job" / "run").write_bytes(b"\x02" + PINNED[1:])

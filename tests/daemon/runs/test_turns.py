@@ -28,6 +28,12 @@ def test_a_leader_proposes_after_older_runs_and_before_newer_ones():
     )
 
 
+def test_a_follower_finishes_one_commit_before_it_checks_the_next_list():
+    checking = Standing(NEWER, "job", State.CHECKING, False)
+    assert checking.waits_for(Standing(OLDER, "job", State.PREPARED, False))
+    assert not checking.waits_for(Standing(OLDER, "job", State.DONE, False))
+
+
 def test_an_older_run_that_comes_late_waits_for_the_decision():
     late = Standing(OLDER, "job", State.JOINING, False)
     assert late.waits_for(Standing(NEWER, "job", State.PROPOSING, True))
