@@ -33,7 +33,8 @@ def x25519_scalar(scalar: mpz) -> bytes:
     eighth = scalar * _EIGHTH % ORDER
     if eighth < _CLAMP_FLOOR:
         eighth = ORDER - eighth
-    return bytes((eighth << 3).to_bytes(32, "little"))
+    clamped: bytes = (eighth << 3).to_bytes(SCALAR_BYTES, "little")
+    return clamped
 
 
 def on_curve(u: mpz) -> bool:

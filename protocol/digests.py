@@ -1,7 +1,5 @@
 """Arrays of 16-byte digests: hashed IDs and tags."""
 
-from collections.abc import Iterable
-from hashlib import blake2b
 from typing import TypeAlias
 
 import numpy as np
@@ -19,17 +17,6 @@ Digests: TypeAlias = NDArray[np.void]
 def as_digests(data: bytes | bytearray) -> Digests:
     """A view of packed digests, without a copy."""
     return np.frombuffer(data, f"V{DIGEST_BYTES}")
-
-
-def hash_each(prepared: blake2b, items: Iterable[bytes]) -> list[bytes]:
-    """Copying a prepared state is much faster than setting one up for each item."""
-    fresh = prepared.copy
-    digests = []
-    for item in items:
-        state = fresh()
-        state.update(item)
-        digests.append(state.digest())
-    return digests
 
 
 def sort_order(digests: Digests) -> Positions:

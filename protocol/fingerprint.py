@@ -47,8 +47,8 @@ class Bags:
             )
         return cls(tuple(own), shared)
 
-    def encode_own(self, cells: pl.DataFrame) -> list[bytes]:
-        """Each row's own bags, each sorted: the lengths of all their cells, then the cells."""
+    def own_cells(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """The cells of each row's own bags, sorted within each bag."""
         values: list[pl.Expr] = []
         for bag in self.own:
             # By place, because polars would take some names for patterns.
@@ -57,10 +57,14 @@ class Bags:
                 ordered = pl.concat_list(members).list.sort()
                 members = [ordered.list.get(index) for index in range(len(bag))]
             values += members
-        own = cells.select(value.alias(str(place)) for place, value in enumerate(values))
-        lengths = own.select(pl.all().str.len_bytes()).to_numpy(order="c").astype("<u4")
-        texts = own.select(pl.concat_str(pl.all()).cast(pl.Binary)).to_series()
-        return list(map(add, lengths.view(f"V{4 * own.width}").ravel().tolist(), texts.to_list()))
+        return cells.select(value.alias(str(place)) for place, value in enumerate(values))
+
+
+def _encode(cells: pl.DataFrame) -> Iterator[bytes]:
+    """Each row as the lengths of all its cells, then the cells."""
+    lengths = cells.select(pl.all().str.len_bytes()).to_numpy(order="c").astype("<u4")
+    texts = cells.select(pl.concat_str(pl.all()).cast(pl.Binary)).to_series()
+    return map(add, lengths.view(f"V{4 * cells.width}").ravel().tolist(), texts.to_list())
 
 
 class Fingerprints:
@@ -86,14 +90,14 @@ class Fingerprints:
             cells, slots = cells.filter(wanted), slots[wanted]
         if not len(slots):
             return
-        own = self._bags.encode_own(cells) if self._bags.own else []
-        if own:
-            self.likeness[slots] = np.fromiter(map(hash, own), np.int64, len(own)).view(np.uint64)
+        own = self._bags.own_cells(cells)
+        if own.width:
+            self.likeness[slots] = own.hash_rows().to_numpy()
         self.values[slots] = np.frombuffer(self._fold(self._terms(own, cells)), self.values.dtype)
 
-    def _terms(self, own: list[bytes], cells: pl.DataFrame) -> Iterator[Term]:
-        if own:
-            yield self._own_key, own
+    def _terms(self, own: pl.DataFrame, cells: pl.DataFrame) -> Iterator[Term]:
+        if own.width:
+            yield self._own_key, _encode(own)
         for label, columns in self._bags.shared.items():
             for column in columns:
                 yield self._bag_keys[label], cells.get_column(column).cast(pl.Binary).to_list()

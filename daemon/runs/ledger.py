@@ -19,9 +19,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from twinless.daemon.disk import sync, write_whole
-from twinless.protocol.digests import hash_each
 from twinless.protocol.errors import TwinlessError
-from twinless.protocol.hashing import derive
+from twinless.protocol.hashing import derive, hash_each
 from twinless.protocol.table import Positions, Table
 
 _VERSION = b"\x01"
@@ -31,7 +30,7 @@ Hashes = NDArray[np.uint64]
 
 def _hashes(ids: pl.Series) -> Hashes:
     state = blake2b(digest_size=8, person=b"twinless ledger")
-    return np.frombuffer(b"".join(hash_each(state, ids.cast(pl.Binary).to_list())), "<u8")
+    return np.frombuffer(hash_each(state, ids.cast(pl.Binary).to_list()), "<u8")
 
 
 def _among(hashes: Hashes, known: Hashes) -> NDArray[np.bool_]:

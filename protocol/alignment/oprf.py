@@ -19,8 +19,10 @@ from twinless.protocol.curve import (
     on_curve,
     x25519_scalar,
 )
-from twinless.protocol.digests import DIGEST_BYTES, hash_each
-from twinless.protocol.hashing import split
+from twinless.protocol.digests import DIGEST_BYTES
+from twinless.protocol.hashing import hash_each, split
+
+_ELEMENT_BYTES = 48  # 128 bits more than the field, so that the residue is uniform
 
 
 def elligator(elements: Sequence[mpz]) -> list[mpz]:
@@ -33,8 +35,8 @@ def elligator(elements: Sequence[mpz]) -> list[mpz]:
 
 
 def hash_to_curve(domain: bytes, digests: bytes) -> list[bytes]:
-    hashes = _hashes(domain + b" point", split(digests, DIGEST_BYTES), 48)
-    points = elligator([mpz.from_bytes(value) for value in hashes])
+    hashes = _hashes(domain + b" point", split(digests, DIGEST_BYTES), _ELEMENT_BYTES)
+    points = elligator([mpz.from_bytes(value) for value in split(hashes, _ELEMENT_BYTES)])
     return [u.to_bytes(POINT_BYTES, "little") for u in points]
 
 
@@ -77,8 +79,8 @@ def _multiply_received(packed: bytes, scalar: mpz) -> list[bytes] | None:
 
 def _outputs(domain: bytes, digests: bytes, points: list[bytes], size: int) -> bytes:
     pairs = map(bytes.__add__, split(digests, DIGEST_BYTES), points)
-    return b"".join(_hashes(domain + b" output", pairs, size))
+    return _hashes(domain + b" output", pairs, size)
 
 
-def _hashes(person: bytes, items: Iterable[bytes], size: int) -> list[bytes]:
+def _hashes(person: bytes, items: Iterable[bytes], size: int) -> bytes:
     return hash_each(blake2b(digest_size=size, person=person), items)

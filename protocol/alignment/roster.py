@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from twinless.protocol.digests import DIGEST_BYTES, as_digests, hash_each, sort_order
+from twinless.protocol.digests import DIGEST_BYTES, as_digests, sort_order
 from twinless.protocol.errors import TwinlessError
-from twinless.protocol.hashing import derive
+from twinless.protocol.hashing import derive, hash_each
 from twinless.protocol.table import Positions
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Roster:
 
     def __init__(self, salt: bytes, ids: Iterable[pl.Series], only: pl.Series | None) -> None:
         """`ids` are unique and in source order; `only` narrows them to those a request named."""
-        keyed = blake2b(key=salt, digest_size=DIGEST_BYTES)
+        salted = blake2b(salt, digest_size=DIGEST_BYTES, person=b"twinless id")
         packed = bytearray()
         named = [np.zeros(0, bool)]
         for chunk in ids:
@@ -37,7 +37,7 @@ class Roster:
                 wanted = chunk.is_in(only.implode())
                 named.append(wanted.to_numpy())
                 chunk = chunk.filter(wanted)
-            packed += b"".join(hash_each(keyed, map(str.encode, chunk.to_list())))
+            packed += hash_each(salted, map(str.encode, chunk.to_list()))
         self._digests = as_digests(packed)
         order = sort_order(self._digests)
         # In place, a word at a time: a sorted copy would double the largest array.

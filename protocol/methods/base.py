@@ -1,7 +1,7 @@
 """What a method is: rows in, one tag per row out at the leader."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -13,7 +13,7 @@ TAG_BYTES = 16
 MAX_TERMS = 1024
 
 #: One term of every row in a chunk: a 32-byte hash key, and each row's encoding.
-Term = tuple[bytes, Sequence[bytes]]
+Term = tuple[bytes, Iterable[bytes]]
 
 
 class Fold(Protocol):

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 from gmpy2 import mpz
 
+from twinless.protocol.hashing import hash_each
 from twinless.protocol.methods.base import Term
 from twinless.protocol.methods.limbs import (
     Limbs,
@@ -17,9 +18,6 @@ from twinless.protocol.methods.limbs import (
     pack_integers,
     to_limbs,
 )
-
-# Both hashes take their key as a prefix of fixed length, which is sound for BLAKE2 and SHAKE, and
-# saves BLAKE2 the block that its own keyed mode spends on every row.
 
 
 @dataclass(frozen=True)
@@ -48,13 +46,8 @@ class SumFold:
 
     def _hash(self, term: Term) -> Limbs:
         key, encodings = term
-        keyed = blake2b(key, digest_size=self.hash_bytes, person=b"twinless term").copy
-        digests = []
-        for encoding in encodings:
-            state = keyed()
-            state.update(encoding)
-            digests.append(state.digest())
-        return to_limbs(b"".join(digests), self.hash_bytes)
+        keyed = blake2b(key, digest_size=self.hash_bytes, person=b"twinless term")
+        return to_limbs(hash_each(keyed, encodings), self.hash_bytes)
 
 
 @dataclass(frozen=True)

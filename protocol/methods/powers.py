@@ -24,7 +24,7 @@ from twinless.protocol.curve import (
     x25519_scalar,
 )
 from twinless.protocol.errors import bad_message
-from twinless.protocol.hashing import split
+from twinless.protocol.hashing import hash_each, split
 from twinless.protocol.methods.base import TAG_BYTES
 
 _BAD_POINT = "a point that is off the curve or of small order"
@@ -44,13 +44,9 @@ def second_powers(points: Mapping[str, bytes], divisors: Sequence[mpz]) -> bytes
         raise bad_message(culprit, "a share that cancels the others")
     bases = _aggregate(points, culprit)
     # X25519 clears the cofactor, so a component of small order in a base has no effect.
-    blank = blake2b(digest_size=TAG_BYTES, person=b"twinless tag").copy
-    tags = []
-    for base, inverse in zip(bases, invert_all(divisors, ORDER), strict=True):
-        state = blank()
-        state.update(crypto_scalarmult(x25519_scalar(inverse), base.to_bytes(32, "little")))
-        tags.append(state.digest())
-    return b"".join(tags)
+    scalars = map(x25519_scalar, invert_all(divisors, ORDER))
+    powers = map(crypto_scalarmult, scalars, [u.to_bytes(POINT_BYTES, "little") for u in bases])
+    return hash_each(blake2b(digest_size=TAG_BYTES, person=b"twinless tag"), powers)
 
 
 def _aggregate(points: Mapping[str, bytes], culprit: str | None) -> list[mpz]:

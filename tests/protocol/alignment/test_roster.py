@@ -10,7 +10,7 @@ IDS = [*numbered(3000), "007", "7", "é", "x\0", "x", "long" * 1000]
 
 
 def digest(text):
-    return blake2b(text.encode(), key=SALT, digest_size=16).digest()
+    return blake2b(SALT + text.encode(), digest_size=16, person=b"twinless id").digest()
 
 
 def finished(held, ids):
