@@ -56,8 +56,8 @@ class Party:
         self.state, self.epoch, self.tally = checkpoint.state, checkpoint.epoch, checkpoint.tally
         #: To be carried out in order.
         self.effects: deque[Effect] = deque()
-        #: Why this party gave up, or would if it were not prepared. `_abort` is for the peers.
         self._abort = checkpoint.abort
+        #: Why this party gave up, or would if it were not prepared. `_abort` is for the peers.
         self.error = from_abort(self._abort, brief.terms) if self._abort else None
         self._forced_at = inf
         #: At the leader: followers that have yet to vote, and to confirm the commit.

@@ -9,7 +9,7 @@ rules are enough:
    an older run of which the leader heard too late for rule 1; the second lets a follower finish
    one commit before it looks at the next list.
 
-A run that is being decided waits for no other, and the rest wait only for older ones.
+A run that is being decided waits for no other, and the rest wait only for it or for older ones.
 """
 
 import asyncio

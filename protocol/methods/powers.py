@@ -44,8 +44,10 @@ def second_powers(points: Mapping[str, bytes], divisors: Sequence[mpz]) -> bytes
         raise bad_message(culprit, "a share that cancels the others")
     bases = _aggregate(points, culprit)
     # X25519 clears the cofactor, so a component of small order in a base has no effect.
-    scalars = map(x25519_scalar, invert_all(divisors, ORDER))
-    powers = map(crypto_scalarmult, scalars, [u.to_bytes(POINT_BYTES, "little") for u in bases])
+    powers = (
+        crypto_scalarmult(x25519_scalar(inverse), base.to_bytes(POINT_BYTES, "little"))
+        for base, inverse in zip(bases, invert_all(divisors, ORDER), strict=True)
+    )
     return hash_each(blake2b(digest_size=TAG_BYTES, person=b"twinless tag"), powers)
 
 
