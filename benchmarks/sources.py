@@ -11,7 +11,7 @@ import psycopg
 from tests.support.databases import fresh_database, postgresql_server
 from twinless.daemon.tables.opening import open_source
 from twinless.daemon.tables.spec import TableSpec
-from twinless.protocol.table import Removal
+from twinless.protocol.rows.table import Removal
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from tests.support.manual import DOCS, examples
 from tests.support.network import TWINLESS
 from twinless.daemon.cli.app import app
 from twinless.daemon.settings.config import Config, Job
-from twinless.protocol.states import FOLLOWER_MOVES, LEADER_MOVES, State
+from twinless.protocol.run.states import FOLLOWER_MOVES, LEADER_MOVES, State
 
 ROOT = DOCS.parent
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]

@@ -86,8 +86,8 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
 
     The keys name the parties, and the first leads. No table is changed.
     """
-    from twinless.daemon.api.holders import hold
-    from twinless.daemon.trial.local import run_local
+    from twinless.daemon.api.dataframes import hold
+    from twinless.daemon.local.run import run_local
 
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"local() takes no {min(unknown)!r}; a table's own settings go in a Table")

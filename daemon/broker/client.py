@@ -10,13 +10,13 @@ from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import control_address
 from twinless.daemon.broker.connection import Connection
 from twinless.daemon.broker.faults import BrokerError, Full
-from twinless.daemon.broker.lines import pauses
+from twinless.daemon.broker.reconnection import pauses
 from twinless.daemon.control.envelope import TOO_LARGE, Envelope
 from twinless.daemon.control.messages import MAX_REQUEST_BYTES, RemovalCommand, Reply, Request
 from twinless.daemon.settings.config import Config
+from twinless.protocol.crypto.hashing import derive
+from twinless.protocol.crypto.identity import SecretKey
 from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.hashing import derive
-from twinless.protocol.identity import SecretKey
 
 #: Takes a sentence for a person, on why nothing is happening.
 Notice = Callable[[str], None]

@@ -16,8 +16,8 @@ from urllib.parse import quote
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.topology import Route
 from twinless.daemon.settings.addresses import split_url
-from twinless.protocol.cast import NAME_PATTERN
 from twinless.protocol.errors import InputError
+from twinless.protocol.parties import NAME_PATTERN
 
 #: Ready for `json.dumps`.
 Definitions = dict[str, list[dict[str, Any]]]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from twinless.daemon.cli.app import app
-from twinless.daemon.cli.failing import fail
+from twinless.daemon.cli.errors import fail
 from twinless.daemon.safe_errors import explain
 from twinless.protocol.errors import InputError
 

@@ -9,7 +9,7 @@ from twinless.daemon.cli.options import Json, finish
 from twinless.daemon.cli.terminal import GAP, Cell, heading, say, size, table
 
 if TYPE_CHECKING:
-    from twinless.daemon.trial.demo import Demo
+    from twinless.daemon.local.demo import Demo
 
 
 def demo(as_json: Json = False) -> None:
@@ -18,7 +18,7 @@ def demo(as_json: Json = False) -> None:
     It needs no broker and no configuration, and leaves no files behind.
     """
     from twinless.daemon.cli.progress import show_progress
-    from twinless.daemon.trial.demo import run_demo
+    from twinless.daemon.local.demo import run_demo
 
     with show_progress(lines=False) as show:
         result = finish(run_demo(show))

@@ -87,8 +87,8 @@ def local(
     from twinless.daemon.cli.progress import show_progress
     from twinless.daemon.cli.summary import show_outcome
     from twinless.daemon.cli.table_options import table_specs
-    from twinless.daemon.trial.local import run_local
-    from twinless.daemon.trial.stems import name_parties
+    from twinless.daemon.local.run import run_local
+    from twinless.daemon.local.stems import name_parties
 
     if out is None and not dry_run:
         raise InputError("missing option '--out'. Name a folder for the results, or add --dry-run.")

@@ -24,7 +24,7 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
 
 
 def start_logs(default: str, json: bool | None = None) -> None:
-    from twinless.daemon.insight.logs import configure_logs
+    from twinless.daemon.observability.logs import configure_logs
 
     level = os.environ.get("TWINLESS_LOG", "").lower() or default
     if level not in LOG_LEVELS:

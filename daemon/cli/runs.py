@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from twinless.daemon.cli.failing import no_further_json
+from twinless.daemon.cli.errors import no_further_json
 from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, DryRun, Json, RunId, finish
 from twinless.daemon.cli.terminal import print_json, say, tell
 

@@ -31,7 +31,7 @@ def sandbox(
 
 
 def _prepare(root: Path, as_json: bool) -> None:
-    from twinless.daemon.trial.sandbox import prepare
+    from twinless.daemon.local.sandbox import prepare
 
     keys = prepare(root)
     if as_json:
@@ -69,8 +69,8 @@ def _health(folder: Path, as_json: bool) -> None:
 def _verify(root: Path, as_json: bool) -> None:
     from twinless.daemon.api.client import Client
     from twinless.daemon.cli.summary import show_outcome
+    from twinless.daemon.local.sandbox import JOB, LEADER, verify
     from twinless.daemon.report import Report
-    from twinless.daemon.trial.sandbox import JOB, LEADER, verify
 
     leader = Client(root / LEADER / DEFAULT_CONFIG)
     reports: list[Report] = []

@@ -11,8 +11,8 @@ import typer
 
 from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, Json
 from twinless.daemon.cli.terminal import print_json, tell
-from twinless.protocol.cast import NAME_PATTERN
 from twinless.protocol.errors import InputError
+from twinless.protocol.parties import NAME_PATTERN
 
 
 def init(
@@ -28,7 +28,7 @@ def init(
     for the peers.
     """
     from twinless.daemon.settings.config import NAME_RULE
-    from twinless.protocol.identity import SecretKey
+    from twinless.protocol.crypto.identity import SecretKey
 
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(f"a party's name should be {NAME_RULE}.")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from twinless.daemon.cli import terminal
-from twinless.daemon.cli.failing import no_further_json
+from twinless.daemon.cli.errors import no_further_json
 from twinless.daemon.cli.terminal import Cell, count, duration, heading, say, size, table
 from twinless.daemon.control.asking import summary_of
 from twinless.daemon.report import Report, StageCost, Summary

@@ -7,9 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from twinless.daemon.control.messages import MAX_REQUEST_BYTES, Request
 from twinless.daemon.settings.config import Config
-from twinless.protocol.hashing import derive
-from twinless.protocol.identity import SecretKey
-from twinless.protocol.sealing import seal, unseal
+from twinless.protocol.crypto.aead import seal, unseal
+from twinless.protocol.crypto.hashing import derive
+from twinless.protocol.crypto.identity import SecretKey
 
 Kind = Literal["request", "reply", "removal"]
 

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from twinless.daemon.report import Report, StageCost
-from twinless.protocol.effects import Checkpoint
+from twinless.protocol.engine.effects import Checkpoint
 from twinless.protocol.errors import InputError, TwinlessError
 
 FILE_NAME = "journal.db"

@@ -8,14 +8,14 @@ from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.report import new_run_id
 from twinless.daemon.runs.consent import consent, terms_of
 from twinless.daemon.settings.config import Config
-from twinless.protocol import faults
-from twinless.protocol.envelope import WIRE_VERSION
+from twinless.protocol.crypto.keys import Keyring
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.keyring import Keyring
-from twinless.protocol.party import TICK
-from twinless.protocol.reception import Arrival
-from twinless.protocol.signals import Mismatch, Probe, Verdict
-from twinless.protocol.terms import differs
+from twinless.protocol.run import aborts
+from twinless.protocol.run.inbound import Arrival
+from twinless.protocol.run.party import TICK
+from twinless.protocol.wire.control import Mismatch, Probe, Verdict
+from twinless.protocol.wire.frames import WIRE_VERSION
+from twinless.protocol.wire.terms import differs
 
 _PATIENCE = 4
 
@@ -51,7 +51,7 @@ class Prober:
             if probe.job is not None and probe.terms is not None:
                 consent(self._config, peer, probe.job, probe.terms)
         except TwinlessError as error:
-            return Verdict(objection=faults.to_abort(error, self._config.name))
+            return Verdict(objection=aborts.to_abort(error, self._config.name))
         return Verdict(objection=None)
 
     async def _ask(self, peer: str, job: str | None) -> PeerFinding:
@@ -65,13 +65,13 @@ class Prober:
                     f"{self._config.name} under [peers]."
                 )
             case Mismatch(what="key"):
-                verdict, error = "wrong_key", faults.absent(peer, _PATIENCE, wrong_key=True)
+                verdict, error = "wrong_key", aborts.absent(peer, _PATIENCE, wrong_key=True)
             case Mismatch(version=version):
                 verdict = "terms"
                 error = differs(peer, "wire version", str(WIRE_VERSION), str(version))
             case Verdict(objection=objection) if objection and probe.terms:
                 verdict = "terms" if objection.reason is Reason.TERMS else "unknown_job"
-                error = faults.from_abort(objection, probe.terms)
+                error = aborts.from_abort(objection, probe.terms)
             case _:
                 return PeerFinding(peer=peer, job=job, verdict="ok")
         return PeerFinding(peer=peer, job=job, verdict=verdict, text=str(error))

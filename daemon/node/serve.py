@@ -6,20 +6,20 @@ from contextlib import AsyncExitStack
 
 import structlog
 
-from twinless.daemon.broker.desk import BrokerDesk
-from twinless.daemon.broker.post import BrokerPost
+from twinless.daemon.broker.control import BrokerDesk
+from twinless.daemon.broker.peers import BrokerPost
 from twinless.daemon.control.messages import PeerFinding
-from twinless.daemon.insight.monitor import Monitor
+from twinless.daemon.node.app import running
 from twinless.daemon.node.probes import Prober
-from twinless.daemon.node.running import running
 from twinless.daemon.node.tasks import background
+from twinless.daemon.observability.monitor import Monitor
 from twinless.daemon.settings.config import Config
 from twinless.daemon.settings.loading import keyring_for, load_key
 from twinless.daemon.workers.cluster import Cluster
 from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.pool import Pool
 from twinless.daemon.workers.table_processes import TableProcesses
-from twinless.protocol.reception import screen
+from twinless.protocol.run.inbound import screen
 
 
 async def serve(config: Config) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from twinless.daemon.report import Report
 from twinless.daemon.settings.config import Config, Job
-from twinless.protocol.cast import Cast
-from twinless.protocol.effects import Brief
+from twinless.protocol.engine.effects import Brief
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.terms import EVERYTHING, Bag, Terms, bag_label, compare
+from twinless.protocol.parties import Cast
+from twinless.protocol.wire.terms import EVERYTHING, Bag, Terms, bag_label, compare
 
 
 def _bag(label: bytes, cleanings: Iterable[str]) -> Bag:

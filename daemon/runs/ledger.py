@@ -19,9 +19,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from twinless.daemon.disk import sync, write_whole
+from twinless.protocol.crypto.hashing import derive, hash_each
 from twinless.protocol.errors import TwinlessError
-from twinless.protocol.hashing import derive, hash_each
-from twinless.protocol.table import Positions, Table
+from twinless.protocol.rows.table import Positions, Table
 
 _VERSION = b"\x01"
 

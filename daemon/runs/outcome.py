@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from twinless.daemon.journal.stored import Entry
 from twinless.daemon.report import Failure, Progress, Summary
-from twinless.protocol.effects import Checkpoint
+from twinless.protocol.engine.effects import Checkpoint
 from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.faults import Hearsay, to_abort
-from twinless.protocol.states import OVER, State
+from twinless.protocol.run.aborts import Hearsay, to_abort
+from twinless.protocol.run.states import OVER, State
 
 
 def failure_of(error: TwinlessError, me: str) -> Failure:

@@ -9,7 +9,7 @@ from twinless.daemon.runs.outcome import refused
 from twinless.daemon.runs.runner import Runner
 from twinless.daemon.runs.services import Services
 from twinless.protocol.errors import InputError
-from twinless.protocol.states import COMMITTED, State
+from twinless.protocol.run.states import COMMITTED, State
 
 
 class Registry:

@@ -10,10 +10,10 @@ from twinless.daemon.report import Progress, Report, StageCost
 from twinless.daemon.runs.outcome import failure_of, moved_to
 from twinless.daemon.runs.services import Services
 from twinless.daemon.safe_errors import explain
-from twinless.protocol.effects import Checkpoint
+from twinless.protocol.engine.effects import Checkpoint
+from twinless.protocol.engine.script import Advance
 from twinless.protocol.errors import TwinlessError
-from twinless.protocol.script import Advance
-from twinless.protocol.states import OVER, State
+from twinless.protocol.run.states import OVER, State
 
 #: Is told the run's report whenever it changes; the last one is `over`.
 Watcher = Callable[[Report], None]

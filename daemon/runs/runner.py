@@ -9,17 +9,25 @@ from typing import Any
 from twinless.daemon.journal.stored import Entry
 from twinless.daemon.report import Report
 from twinless.daemon.runs.consent import brief_for
-from twinless.daemon.runs.crew import Crew, TableLost
 from twinless.daemon.runs.outcome import summarise, unconfirmed_notes
 from twinless.daemon.runs.reporter import Reporter
 from twinless.daemon.runs.services import Services
 from twinless.daemon.runs.turns import Standing, await_turn
+from twinless.daemon.runs.workers import Crew, TableLost
 from twinless.daemon.safe_errors import explain
-from twinless.protocol.effects import Call, Checkpoint, Effect, Halt, Record, Settle, Transmit
+from twinless.protocol.engine.effects import (
+    Call,
+    Checkpoint,
+    Effect,
+    Halt,
+    Record,
+    Settle,
+    Transmit,
+)
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.party import TICK, Party
-from twinless.protocol.reception import Arrival
-from twinless.protocol.states import COMMITTED, OVER, State
+from twinless.protocol.run.inbound import Arrival
+from twinless.protocol.run.party import TICK, Party
+from twinless.protocol.run.states import COMMITTED, OVER, State
 
 _MAX_TABLE_LOSSES = 3
 #: Effects pile up while the journal is stuck; past this, ticks add no more.

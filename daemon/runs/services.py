@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from structlog.typing import FilteringBoundLogger
 
-from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.journal.writer import Journal
-from twinless.daemon.ports import Post
-from twinless.daemon.runs.outbox import Outbox
+from twinless.daemon.observability.monitor import Monitor
+from twinless.daemon.outputs.outbox import Outbox
 from twinless.daemon.settings.config import Config
+from twinless.daemon.transports import Post
 from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.table_processes import TableProcesses
-from twinless.protocol.keyring import Keyring
+from twinless.protocol.crypto.keys import Keyring
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.states import State
+from twinless.protocol.run.states import State
 
 _DECIDING = (State.VOTING, State.PREPARED, State.COMMITTING)
 _DECIDED = (State.CONFIRMING, State.DONE, State.FAILED)

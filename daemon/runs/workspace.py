@@ -16,12 +16,12 @@ from twinless.daemon.report import Summary
 from twinless.daemon.runs import samples
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.settings.config import Job
-from twinless.protocol.holding import Holding
-from twinless.protocol.script import Resident
-from twinless.protocol.table import RowId
+from twinless.protocol.engine.script import Resident
+from twinless.protocol.rows.table import RowId
+from twinless.protocol.run.data import Holding
 
 if TYPE_CHECKING:
-    from twinless.daemon.runs.outlet import FolderOutlet
+    from twinless.daemon.outputs.transaction import FolderOutlet
     from twinless.daemon.tables.base import Source
 
 
@@ -49,7 +49,7 @@ class Workspace(Resident):
 
     @cached_property
     def _outlet(self) -> FolderOutlet:
-        from twinless.daemon.runs.outlet import FolderOutlet
+        from twinless.daemon.outputs.transaction import FolderOutlet
 
         return FolderOutlet(self._source, self.run, self.job_name, self.job.output, self.state)
 

@@ -9,9 +9,9 @@ from pydantic import Field, SecretStr
 
 from twinless.daemon.settings.addresses import split_address
 from twinless.daemon.tables.spec import Settings, TableSpec
-from twinless.protocol.cast import MAX_PARTIES, NAME_PATTERN
+from twinless.protocol.crypto.identity import PublicKey
 from twinless.protocol.errors import InputError
-from twinless.protocol.identity import PublicKey
+from twinless.protocol.parties import MAX_PARTIES, NAME_PATTERN
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 NAME_RULE = "up to 64 letters, digits, '-' and '_', starting with a letter or digit"

@@ -12,9 +12,9 @@ from urllib.parse import quote
 from twinless.daemon.settings.addresses import split_url
 from twinless.daemon.settings.config import Config, Job, Tls
 from twinless.daemon.settings.validation import did_you_mean, validate
+from twinless.protocol.crypto.identity import PublicKey, SecretKey
+from twinless.protocol.crypto.keys import Keyring
 from twinless.protocol.errors import InputError
-from twinless.protocol.identity import PublicKey, SecretKey
-from twinless.protocol.keyring import Keyring
 
 #: What a command reaches: the peers' broker, the broker that takes requests, the jobs' sources.
 Need = Literal["peers", "control", "sources"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from twinless.protocol.table import Positions, Removal, Table
+from twinless.protocol.rows.table import Positions, Removal, Table
 
 if TYPE_CHECKING:
     import polars as pl

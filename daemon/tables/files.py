@@ -11,7 +11,7 @@ import polars as pl
 
 from twinless.daemon.tables.snapshot import SnapshotSource
 from twinless.protocol.errors import InputError, SourceChanged
-from twinless.protocol.table import Removal
+from twinless.protocol.rows.table import Removal
 
 
 class FileSource(SnapshotSource):

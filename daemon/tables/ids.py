@@ -13,7 +13,7 @@ from twinless.daemon.tables.columns import Layout
 from twinless.daemon.tables.spec import ID_JOINER
 from twinless.daemon.tables.values import BadCell, refuse
 from twinless.protocol.errors import InputError
-from twinless.protocol.table import Positions, RowId
+from twinless.protocol.rows.table import Positions, RowId
 
 _MANTISSA_BITS: dict[type, int] = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
 

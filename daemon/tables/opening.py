@@ -18,9 +18,9 @@ def open_source(spec: TableSpec, run: str, work: Path) -> Source:
 
         return ParquetSource(spec, run, work)
     if suffix in (".xlsx", ".xlsm"):
-        from twinless.daemon.tables.workbook import WorkbookSource
+        from twinless.daemon.tables.xlsx.source import WorkbookSource
 
         return WorkbookSource(spec, run, work)
-    from twinless.daemon.tables.delimited import DelimitedSource
+    from twinless.daemon.tables.csv.source import DelimitedSource
 
     return DelimitedSource(spec, run, work)

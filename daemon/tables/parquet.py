@@ -14,7 +14,7 @@ from twinless.daemon.tables.columns import check_width
 from twinless.daemon.tables.files import FileSource
 from twinless.daemon.tables.store import chunk_rows
 from twinless.protocol.errors import InputError
-from twinless.protocol.table import Positions
+from twinless.protocol.rows.table import Positions
 
 #: A chunk's share of the file, which bounds it where cells are long.
 _CHUNK_BYTES = 2**23

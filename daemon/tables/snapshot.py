@@ -15,12 +15,12 @@ import polars as pl
 from twinless.daemon.tables import ids as row_ids
 from twinless.daemon.tables.cleaning import can_fail, clean, clean_all
 from twinless.daemon.tables.columns import Layout, resolve
-from twinless.daemon.tables.keeping import Ranking
+from twinless.daemon.tables.keep_rule import Ranking
 from twinless.daemon.tables.spec import Greatest, TableSpec
 from twinless.daemon.tables.store import Store
 from twinless.daemon.tables.values import BadCell, as_text, check_cells
 from twinless.protocol.errors import InputError
-from twinless.protocol.table import Positions, Removal, RowId, Snapshot
+from twinless.protocol.rows.table import Positions, Removal, RowId, Snapshot
 
 #: The settings that shape what is compared, and so belong in the digest.
 _SHAPING = {"table", "sheet", "encoding", "separator", "id", "columns", "bags", "clean", "keep"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from twinless.protocol.table import Positions
+from twinless.protocol.rows.table import Positions
 
 #: A chunk of this many cells is big enough to hide the cost of a call, and takes some 20 MB.
 CHUNK_CELLS = 2**20

@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 
 from twinless.daemon.settings.config import Tls
 from twinless.daemon.workers import cluster_side
+from twinless.protocol.crypto.aead import unseal
+from twinless.protocol.engine.script import Compute, Resident
 from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.script import Compute, Resident
-from twinless.protocol.sealing import unseal
 
 _CONNECT_SECONDS = 10
 

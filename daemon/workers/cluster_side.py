@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from twinless.daemon.safe_errors import explain
-from twinless.protocol.sealing import seal
+from twinless.protocol.crypto.aead import seal
 
 _RESIDENTS: dict[tuple[str, str], object] = {}
 # The work holds the GIL anyway, and the SEAL objects that it caches are not to be shared.

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from twinless.protocol.script import Compute
+from twinless.protocol.engine.script import Compute
 
 
 class Executor(Protocol):

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from twinless.daemon.workers.worker import Worker, WorkerDied
+from twinless.protocol.engine.script import Compute
 from twinless.protocol.errors import TwinlessError
-from twinless.protocol.script import Compute
 
-_PRELOAD = ("twinless.protocol.stages",)
+_PRELOAD = ("twinless.protocol.run.stages",)
 _WARM = 2
 _ATTEMPTS = 3
 #: A call takes a few seconds at most, so a worker that needs this long is stuck.

@@ -5,7 +5,7 @@ from typing import Self
 
 from twinless.daemon.workers.worker import Worker
 
-_PRELOAD = ("twinless.daemon.runs.outlet", "twinless.protocol.fingerprint")
+_PRELOAD = ("twinless.daemon.outputs.transaction", "twinless.protocol.rows.fingerprints")
 
 
 class TableProcesses:

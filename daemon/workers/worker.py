@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from twinless.daemon.workers.child import LENGTH, Order
-from twinless.protocol.script import Resident
+from twinless.protocol.engine.script import Resident
 
 _BOOT = "from twinless.daemon.workers.child import main; main()"
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
-from twinless.protocol.cast import Cast
-from twinless.protocol.script import Script
+from twinless.protocol.engine.script import Script
+from twinless.protocol.parties import Cast
 
 TAG_BYTES = 16
 #: The most terms that one party may add into a row's fingerprint.

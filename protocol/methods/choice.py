@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from twinless.protocol.methods.base import Method, Setting
-from twinless.protocol.methods.classic import Classic
-from twinless.protocol.methods.oblivious import Oblivious
-from twinless.protocol.terms import Terms
+from twinless.protocol.methods.classic.method import Classic
+from twinless.protocol.methods.oblivious.lattice import Oblivious
+from twinless.protocol.wire.terms import Terms
 
 MethodFactory = Callable[[Terms, Setting], Method]
 

@@ -11,7 +11,7 @@ from twinless.daemon.journal.stored import Entry
 from twinless.daemon.journal.writer import Journal
 from twinless.daemon.report import Report
 from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.states import State
+from twinless.protocol.run.states import State
 
 
 def entry(run, status="done"):

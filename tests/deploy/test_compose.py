@@ -10,7 +10,7 @@ import pytest
 from tests.deploy.compose import COMPOSE, SERVICES, Project, mounts, stage
 from tests.support import oracle
 from tests.support.network import until
-from twinless.daemon.trial.sandbox import COLUMNS, Sample, prepare
+from twinless.daemon.local.sandbox import COLUMNS, Sample, prepare
 
 PARTIES = list(COLUMNS)
 

@@ -13,7 +13,7 @@ from tests.support.rabbit import CHECKOUT
 from twinless.daemon.cli import main
 from twinless.daemon.runs.consent import terms_of
 from twinless.daemon.settings.loading import load_config
-from twinless.protocol.identity import SecretKey
+from twinless.protocol.crypto.identity import SecretKey
 
 CONFIG = CHECKOUT / "config"
 UNIT = CONFIG / "twinless.service"

@@ -7,19 +7,20 @@ from importlib import import_module
 import twinless.protocol
 from twinless.daemon.control.envelope import Envelope, Refusal, decode_request
 from twinless.daemon.control.messages import Reply, Request
-from twinless.protocol.cast import Cast
-from twinless.protocol.codec import Message, pack
-from twinless.protocol.effects import Brief, Call, Checkpoint, Settle
-from twinless.protocol.envelope import Channel, Header, enclose
+from twinless.protocol.crypto.identity import SecretKey
+from twinless.protocol.crypto.keys import Keyring
+from twinless.protocol.engine.effects import Brief, Call, Checkpoint, Settle
+from twinless.protocol.engine.session import decode_letter
 from twinless.protocol.errors import BadMessage, Reason
-from twinless.protocol.holding import Holding, Opening
-from twinless.protocol.identity import SecretKey
-from twinless.protocol.keyring import Keyring
-from twinless.protocol.link import Beat
-from twinless.protocol.party import Party
-from twinless.protocol.reception import answer_for_past, answer_for_unknown, screen
-from twinless.protocol.session import decode_letter
-from twinless.protocol.signals import (
+from twinless.protocol.parties import Cast
+from twinless.protocol.run.data import Holding, Opening
+from twinless.protocol.run.inbound import answer_for_past, answer_for_unknown, screen
+from twinless.protocol.run.party import Party
+from twinless.protocol.run.stages import Ready
+from twinless.protocol.run.states import State
+from twinless.protocol.wire.channel import Beat
+from twinless.protocol.wire.codec import Message, pack
+from twinless.protocol.wire.control import (
     Abort,
     Commit,
     Committed,
@@ -31,9 +32,8 @@ from twinless.protocol.signals import (
     decode_signal,
     encode_signal,
 )
-from twinless.protocol.stages import Ready
-from twinless.protocol.states import State
-from twinless.protocol.terms import Bag, Terms
+from twinless.protocol.wire.frames import Channel, Header, enclose
+from twinless.protocol.wire.terms import Bag, Terms
 
 for module in pkgutil.walk_packages(twinless.protocol.__path__, "twinless.protocol."):
     import_module(module.name)

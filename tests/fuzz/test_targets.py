@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from tests.fuzz import targets
-from twinless.protocol.codec import pack
-from twinless.protocol.states import State
+from twinless.protocol.run.states import State
+from twinless.protocol.wire.codec import pack
 
 ODD_VALUES = [None, True, -1, 2**64 - 1, 0.5, "", "text", b"", bytes(32), (), (b"", 1), {}, {1: 1}]
 

@@ -11,7 +11,7 @@ from tests.support.network import Network, finish, patched, until
 # The daemon kills itself twice: just before the database's commit, and just after it.
 DIE_WHILE_COMMITTING = """
 import os, pathlib
-from twinless.daemon.runs.crew import Crew
+from twinless.daemon.runs.workers import Crew
 def die_once(name):
     if not pathlib.Path(name).exists():
         pathlib.Path(name).touch()

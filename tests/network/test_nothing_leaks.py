@@ -8,9 +8,9 @@ from tests.support.rabbit import free_ports
 from tests.support.relay import Relay
 
 SEALING_OFF = """
-from twinless.protocol import sealing
-sealing.seal = lambda key, plain, context: plain
-sealing.unseal = lambda key, sealed, context: sealed
+from twinless.protocol.crypto import aead
+aead.seal = lambda key, plain, context: plain
+aead.unseal = lambda key, sealed, context: sealed
 """
 SECRET = re.compile(rb"(cell|column|rowid)zq")
 

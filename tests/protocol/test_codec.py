@@ -1,6 +1,6 @@
 import pytest
 
-from twinless.protocol.codec import MAX_ITEMS, pack, unpack
+from twinless.protocol.wire.codec import MAX_ITEMS, pack, unpack
 
 
 def test_a_small_message_cannot_unfold_into_many_objects():

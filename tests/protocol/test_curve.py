@@ -4,8 +4,8 @@ import pytest
 from gmpy2 import mpz
 from nacl import bindings
 
-from twinless.protocol import curve
-from twinless.protocol.curve import FIELD, ORDER
+from twinless.protocol.crypto import curve
+from twinless.protocol.crypto.curve import FIELD, ORDER
 
 
 def encoded(value):

@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from twinless.protocol.errors import InputError
-from twinless.protocol.fingerprint import Bags, Fingerprints
 from twinless.protocol.methods.base import MAX_TERMS
-from twinless.protocol.methods.folds import SumFold
-from twinless.protocol.table import Snapshot
-from twinless.protocol.terms import EVERYTHING, bag_label
+from twinless.protocol.methods.multiset_hash import SumFold
+from twinless.protocol.rows.fingerprints import Bags, Fingerprints
+from twinless.protocol.rows.table import Snapshot
+from twinless.protocol.wire.terms import EVERYTHING, bag_label
 
 #: Names that polars could take for patterns, and cells that imitate the encoding.
 COLUMNS = ("*", "^a$", "a")

@@ -1,7 +1,7 @@
 import pytest
 
+from twinless.protocol.crypto.identity import PublicKey, SecretKey
 from twinless.protocol.errors import InputError
-from twinless.protocol.identity import PublicKey, SecretKey
 
 KEY = SecretKey(bytes(range(32)))
 

@@ -1,5 +1,5 @@
-from twinless.protocol.identity import SecretKey
-from twinless.protocol.keyring import Keyring
+from twinless.protocol.crypto.identity import SecretKey
+from twinless.protocol.crypto.keys import Keyring
 
 BANK, SHOP, OURS, THEIRS, OTHER = (SecretKey(bytes([n]) * 32) for n in range(8, 48, 8))
 

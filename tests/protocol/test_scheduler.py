@@ -1,10 +1,10 @@
 import pytest
 
 from tests.support.scripts import play
-from twinless.protocol.codec import Message
+from twinless.protocol.engine.scheduler import Scheduler
+from twinless.protocol.engine.script import Send, compute, consult, receive, send, together
 from twinless.protocol.errors import BadMessage
-from twinless.protocol.scheduler import Scheduler
-from twinless.protocol.script import Send, compute, consult, receive, send, together
+from twinless.protocol.wire.codec import Message
 
 
 class Note(Message):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from twinless.protocol.states import COMMITTED, FOLLOWER_MOVES, LEADER_MOVES, OVER, Event, State
+from twinless.protocol.run.states import COMMITTED, FOLLOWER_MOVES, LEADER_MOVES, OVER, Event, State
 
 both = pytest.mark.parametrize("moves", [LEADER_MOVES, FOLLOWER_MOVES], ids=["leader", "follower"])
 

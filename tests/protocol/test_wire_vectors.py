@@ -5,16 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from twinless.protocol.codec import pack
-from twinless.protocol.envelope import MAX_FRAME_BYTES, Channel, Header, disclose, enclose
+from twinless.protocol.crypto.identity import PublicKey, SecretKey
+from twinless.protocol.crypto.keys import Keyring
+from twinless.protocol.engine.script import MAX_MESSAGE_BYTES, Receive
+from twinless.protocol.engine.session import decode_letter
 from twinless.protocol.errors import Reason
-from twinless.protocol.identity import PublicKey, SecretKey
-from twinless.protocol.keyring import Keyring
-from twinless.protocol.link import Beat, Link
-from twinless.protocol.reception import screen
-from twinless.protocol.script import MAX_MESSAGE_BYTES, Receive
-from twinless.protocol.session import decode_letter
-from twinless.protocol.signals import (
+from twinless.protocol.run.inbound import screen
+from twinless.protocol.wire.channel import Beat, Link
+from twinless.protocol.wire.codec import pack
+from twinless.protocol.wire.control import (
     Abort,
     Commit,
     Committed,
@@ -27,7 +26,8 @@ from twinless.protocol.signals import (
     decode_signal,
     encode_signal,
 )
-from twinless.protocol.terms import Bag, Terms, bag_label
+from twinless.protocol.wire.frames import MAX_FRAME_BYTES, Channel, Header, disclose, enclose
+from twinless.protocol.wire.terms import Bag, Terms, bag_label
 
 PINNED = json.loads(Path(__file__).with_name("wire_v1.json").read_text())
 RUN, EPOCH = PINNED["run"], PINNED["epoch"]

@@ -7,17 +7,17 @@ from collections import deque
 from functools import partial
 
 from tests.simulation.standins import Ring, Shelf, Source
-from twinless.protocol.alignment.roster import Roster
-from twinless.protocol.effects import Call, Checkpoint, Halt, Record, Settle, Transmit
-from twinless.protocol.envelope import Channel
+from twinless.protocol.engine.effects import Call, Checkpoint, Halt, Record, Settle, Transmit
+from twinless.protocol.engine.script import Compute
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.faults import to_abort
-from twinless.protocol.holding import Holding
-from twinless.protocol.party import TICK, Party
-from twinless.protocol.reception import answer_for_past, answer_for_unknown, screen
-from twinless.protocol.script import Compute
-from twinless.protocol.states import COMMITTED, OVER, State
-from twinless.protocol.terms import compare
+from twinless.protocol.psi.id_set import Roster
+from twinless.protocol.run.aborts import to_abort
+from twinless.protocol.run.data import Holding
+from twinless.protocol.run.inbound import answer_for_past, answer_for_unknown, screen
+from twinless.protocol.run.party import TICK, Party
+from twinless.protocol.run.states import COMMITTED, OVER, State
+from twinless.protocol.wire.frames import Channel
+from twinless.protocol.wire.terms import compare
 
 
 class _Died(Exception):

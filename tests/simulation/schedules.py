@@ -5,7 +5,7 @@ from random import Random
 
 from tests.simulation.node import Node
 from tests.simulation.world import PATIENCE, Weather, World, tables_of, usual_tables
-from twinless.protocol.states import FOLLOWER_MOVES, LEADER_MOVES, State
+from twinless.protocol.run.states import FOLLOWER_MOVES, LEADER_MOVES, State
 
 EARLIER_RUN = "20270101-120000-0123456789abcdef"
 

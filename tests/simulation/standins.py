@@ -5,13 +5,13 @@ import secrets
 import numpy as np
 import polars as pl
 
-from twinless.protocol.codec import Message
+from twinless.protocol.crypto.hashing import derive, split
+from twinless.protocol.engine.script import compute, receive, send
 from twinless.protocol.errors import SourceChanged, bad_message
-from twinless.protocol.hashing import derive, split
 from twinless.protocol.methods.base import TAG_BYTES, Method
-from twinless.protocol.methods.folds import SumFold
-from twinless.protocol.script import compute, receive, send
-from twinless.protocol.table import Snapshot
+from twinless.protocol.methods.multiset_hash import SumFold
+from twinless.protocol.rows.table import Snapshot
+from twinless.protocol.wire.codec import Message
 
 _FOLD = SumFold(hash_bytes=8, max_terms=8)
 _WIDTH = 16

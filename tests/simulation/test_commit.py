@@ -4,11 +4,11 @@ import pytest
 
 from tests.simulation.node import Node
 from tests.simulation.world import NAMES, PATIENCE, World, tables_of, usual_tables
-from twinless.protocol.envelope import Channel
 from twinless.protocol.errors import Reason
-from twinless.protocol.holding import Holding
-from twinless.protocol.party import MAX_EPOCHS
-from twinless.protocol.states import FOLLOWER_MOVES, LEADER_MOVES, Event, State
+from twinless.protocol.run.data import Holding
+from twinless.protocol.run.party import MAX_EPOCHS
+from twinless.protocol.run.states import FOLLOWER_MOVES, LEADER_MOVES, Event, State
+from twinless.protocol.wire.frames import Channel
 
 
 def lose_votes(world, until):

@@ -4,10 +4,10 @@ import pytest
 
 from tests.simulation.node import Node
 from tests.simulation.world import GREETING_PATIENCE, NAMES, PATIENCE, World, usual_tables
-from twinless.protocol.envelope import Channel
 from twinless.protocol.errors import Reason
-from twinless.protocol.holding import Holding
-from twinless.protocol.states import State
+from twinless.protocol.run.data import Holding
+from twinless.protocol.run.states import State
+from twinless.protocol.wire.frames import Channel
 
 FOLLOWERS = {"bank", "shop"}
 

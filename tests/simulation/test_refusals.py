@@ -5,18 +5,18 @@ from dataclasses import replace
 import pytest
 
 from tests.simulation.world import NAMES, RUN, World, identity, keyring, usual_tables
-from twinless.protocol import session
-from twinless.protocol.codec import pack, unpack
-from twinless.protocol.envelope import Channel, Header, enclose
+from twinless.protocol.crypto.identity import SecretKey
+from twinless.protocol.crypto.keys import Keyring
+from twinless.protocol.engine import session
+from twinless.protocol.engine.script import Send
+from twinless.protocol.engine.session import Session
 from twinless.protocol.errors import Reason
-from twinless.protocol.holding import Holding
-from twinless.protocol.identity import SecretKey
-from twinless.protocol.keyring import Keyring
-from twinless.protocol.script import Send
-from twinless.protocol.session import Session
-from twinless.protocol.signals import Commit, Committed, Hello, Rejoin, Vote
-from twinless.protocol.states import State
-from twinless.protocol.terms import Bag, bag_label
+from twinless.protocol.run.data import Holding
+from twinless.protocol.run.states import State
+from twinless.protocol.wire.codec import pack, unpack
+from twinless.protocol.wire.control import Commit, Committed, Hello, Rejoin, Vote
+from twinless.protocol.wire.frames import Channel, Header, enclose
+from twinless.protocol.wire.terms import Bag, bag_label
 
 
 def set_terms(world, name, **changes):

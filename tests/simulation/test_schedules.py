@@ -8,10 +8,10 @@ import pytest
 from tests.simulation.node import Node
 from tests.simulation.schedules import draw
 from tests.simulation.world import NAMES, World, usual_tables
-from twinless.protocol.holding import Holding
-from twinless.protocol.keyring import Keyring
-from twinless.protocol.session import Session
-from twinless.protocol.states import State
+from twinless.protocol.crypto.keys import Keyring
+from twinless.protocol.engine.session import Session
+from twinless.protocol.run.data import Holding
+from twinless.protocol.run.states import State
 
 SCHEDULES = int(os.environ.get("TWINLESS_SCHEDULES", 1000))
 SEEDS_IN_A_TEST = 250

@@ -8,14 +8,14 @@ from random import Random
 
 from tests.simulation.node import Node
 from tests.support import oracle
-from twinless.protocol.cast import Cast
-from twinless.protocol.effects import Brief
-from twinless.protocol.envelope import Channel, Header
-from twinless.protocol.hashing import derive
-from twinless.protocol.identity import SecretKey
-from twinless.protocol.keyring import Keyring
-from twinless.protocol.states import OVER, State
-from twinless.protocol.terms import EVERYTHING, Bag, Terms
+from twinless.protocol.crypto.hashing import derive
+from twinless.protocol.crypto.identity import SecretKey
+from twinless.protocol.crypto.keys import Keyring
+from twinless.protocol.engine.effects import Brief
+from twinless.protocol.parties import Cast
+from twinless.protocol.run.states import OVER, State
+from twinless.protocol.wire.frames import Channel, Header
+from twinless.protocol.wire.terms import EVERYTHING, Bag, Terms
 
 RUN = "20270102-120000-0123456789abcdef"
 #: The first leads. It is not the first in sorted order, which would hide some mix-ups.

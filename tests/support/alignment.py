@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import polars as pl
 
 from tests.support.scripts import play
-from twinless.protocol.alignment.roster import Roster
-from twinless.protocol.alignment.stage import align
-from twinless.protocol.cast import Cast
+from twinless.protocol.parties import Cast
+from twinless.protocol.psi.id_set import Roster
+from twinless.protocol.psi.stage import align
 
 SALT = b"the same at every party"
 

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 import pika.spec
 
-from twinless.daemon.broker.desk import BrokerDesk
-from twinless.daemon.broker.post import BrokerPost
+from twinless.daemon.broker.control import BrokerDesk
+from twinless.daemon.broker.peers import BrokerPost
 from twinless.daemon.control.messages import RemovalCommand, Reply
 from twinless.daemon.report import Report
 from twinless.daemon.settings.config import Config
-from twinless.protocol.identity import SecretKey
+from twinless.protocol.crypto.identity import SecretKey
 
 KEY = SecretKey(bytes(range(32)))
 

@@ -3,8 +3,8 @@
 import gc
 import os
 
+from twinless.protocol.engine.script import Resident
 from twinless.protocol.errors import InputError
-from twinless.protocol.script import Resident
 
 
 class Tracked(Resident):

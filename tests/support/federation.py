@@ -10,14 +10,14 @@ from structlog.testing import LogCapture
 
 from tests.support.oracle import read_table, write_table
 from twinless.daemon.control.messages import Request
-from twinless.daemon.insight.monitor import Monitor
 from twinless.daemon.journal.history import history
-from twinless.daemon.node.running import running
+from twinless.daemon.local.memory import MemoryDesk, MemoryNetwork, MemoryPost
+from twinless.daemon.node.app import running
+from twinless.daemon.observability.monitor import Monitor
 from twinless.daemon.settings.config import Config, Job
-from twinless.daemon.trial.memory import MemoryDesk, MemoryNetwork, MemoryPost
 from twinless.daemon.workers.pool import Pool
 from twinless.daemon.workers.table_processes import TableProcesses
-from twinless.protocol.identity import SecretKey
+from twinless.protocol.crypto.identity import SecretKey
 
 
 async def eventually(condition):

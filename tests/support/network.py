@@ -11,7 +11,7 @@ import psutil
 
 from tests.support.oracle import write_table
 from twinless.daemon.journal.history import history
-from twinless.protocol.identity import SecretKey
+from twinless.protocol.crypto.identity import SecretKey
 
 TWINLESS = [sys.executable, "-m", "twinless.daemon.cli"]
 

@@ -2,8 +2,15 @@
 
 from functools import partial
 
-from twinless.protocol.scheduler import Scheduler
-from twinless.protocol.script import MAX_MESSAGE_BYTES, Advance, Compute, Consult, Receive, Send
+from twinless.protocol.engine.scheduler import Scheduler
+from twinless.protocol.engine.script import (
+    MAX_MESSAGE_BYTES,
+    Advance,
+    Compute,
+    Consult,
+    Receive,
+    Send,
+)
 
 
 def play(scripts, holdings=None, tamper=None):

@@ -19,7 +19,7 @@ from twinless.daemon.tables.sql.deletion import DIGESTS, Deletion, Plan, digests
 from twinless.daemon.tables.sql.reading import frames, reading_of
 from twinless.daemon.tables.store import Store
 from twinless.protocol.errors import TwinlessError
-from twinless.protocol.table import Removal
+from twinless.protocol.rows.table import Removal
 
 
 class DatabaseSource(SnapshotSource):

@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from twinless.daemon.api import InputError, Table, local
-from twinless.daemon.api.holders import hold
+from twinless.daemon.api.dataframes import hold
 from twinless.daemon.api.portal import block
 from twinless.daemon.control.asking import id_texts
 from twinless.daemon.tables.spec import TableSpec

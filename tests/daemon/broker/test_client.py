@@ -20,8 +20,8 @@ from twinless.daemon.broker import client as client_module
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.client import NO_DAEMON, BrokerClient
 from twinless.daemon.control.messages import Request
+from twinless.protocol.crypto.identity import SecretKey
 from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.identity import SecretKey
 
 REQUEST = Request(request_id="secret-request", job="customers", ids=["secret-id"])
 REQUESTS, REMOVALS = topology.requests("bank"), topology.removals("bank")

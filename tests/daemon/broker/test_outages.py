@@ -17,7 +17,7 @@ from tests.support.brokered import (
 )
 from twinless.daemon.broker import connection
 from twinless.daemon.broker.client import BrokerClient
-from twinless.daemon.broker.lines import Backlog
+from twinless.daemon.broker.reconnection import Backlog
 from twinless.daemon.control.messages import Request
 from twinless.protocol.errors import TwinlessError
 

@@ -15,7 +15,7 @@ from tests.support.network import TWINLESS, finish
 from twinless.daemon.cli import main
 from twinless.daemon.report import Failure
 from twinless.daemon.settings.loading import load_config, load_key
-from twinless.protocol.identity import SecretKey
+from twinless.protocol.crypto.identity import SecretKey
 
 LOCAL = ["local", "bank.csv", "shop.csv", "--id", "id", "--match", "ordered", "--out", "out"]
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from twinless.daemon.cli.table_options import table_specs
+from twinless.daemon.local.stems import name_parties
 from twinless.daemon.tables.spec import DateCleaning, Greatest, NumberCleaning
-from twinless.daemon.trial.stems import name_parties
 from twinless.protocol.errors import InputError
 
 OPTIONS = ("columns", "bags", "clean", "encoding", "separator", "sheet")

@@ -16,7 +16,7 @@ from tests.support.manual import TABLES, examples, write_tables
 from tests.support.network import Network, finish
 from tests.support.rabbit import free_ports
 from twinless.daemon.api import Client, InputError, RemovalCommand, TwinlessError
-from twinless.protocol.identity import SecretKey
+from twinless.protocol.crypto.identity import SecretKey
 
 
 @pytest.fixture(scope="module")

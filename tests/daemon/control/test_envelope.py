@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support.brokered import KEY
 from twinless.daemon.control.envelope import TOO_LARGE, Envelope, Refusal, decode_request
 from twinless.daemon.control.messages import MAX_REQUEST_BYTES, MAX_REQUEST_IDS, Request
-from twinless.protocol.identity import SecretKey
+from twinless.protocol.crypto.identity import SecretKey
 
 SEALED, PLAIN = Envelope("bank", KEY), Envelope("bank", None)
 JSON = b'{"job": "customers", "request_id": "r1"}'

@@ -19,7 +19,7 @@ from twinless.daemon.journal.writer import Journal
 from twinless.daemon.runs import reporter, samples
 from twinless.daemon.settings.config import Limits
 from twinless.protocol.errors import InputError, Reason, TwinlessError
-from twinless.protocol.party import Party
+from twinless.protocol.run.party import Party
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -1,7 +1,7 @@
 from itertools import product
 
 from twinless.daemon.runs.turns import Standing
-from twinless.protocol.states import State
+from twinless.protocol.run.states import State
 
 OLDER, NEWER = "20270101", "20270102"
 

@@ -7,8 +7,8 @@ from yarl import URL
 from tests.support.manual import DOCS, examples
 from twinless.daemon.settings.config import Config, Job
 from twinless.daemon.settings.loading import find_job, load_config, load_key
+from twinless.protocol.crypto.identity import SecretKey
 from twinless.protocol.errors import InputError
-from twinless.protocol.identity import SecretKey
 
 BANK, SHOP = SecretKey(b"b" * 32), SecretKey(b"s" * 32)
 PASSWORD = "s3cr3t/@:#?% é"

@@ -12,7 +12,8 @@ import xlsxwriter
 from pydantic import ValidationError
 
 from tests.support.sources import Read, positions, refusal, saved
-from twinless.daemon.tables import delimited, ids
+from twinless.daemon.tables import ids
+from twinless.daemon.tables.csv import source as delimited
 from twinless.daemon.tables.snapshot import SnapshotSource
 from twinless.daemon.tables.spec import ID_JOINER, TableSpec
 from twinless.protocol.errors import InputError

@@ -10,8 +10,8 @@ from tests.support.cluster import dask_cluster
 from tests.support.federation import eventually, federation, pairs
 from twinless.daemon.settings.config import Tls
 from twinless.daemon.workers.cluster import Cluster, require_private
+from twinless.protocol.engine.script import Compute
 from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.script import Compute
 
 
 async def test_a_run_survives_a_killed_worker_and_leaves_no_keys(tmp_path):

@@ -12,8 +12,8 @@ from tests.support.chores import Tracked, die_unless, living_residents, quote_a_
 from tests.support.network import until
 from twinless.daemon.workers import pool as pool_module
 from twinless.daemon.workers.pool import Pool
+from twinless.protocol.engine.script import Compute
 from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.script import Compute
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ import os
 from functools import partial
 
 from tests.support.scripts import play
-from twinless.protocol.cast import Cast
-from twinless.protocol.hashing import derive, split
+from twinless.protocol.crypto.hashing import derive, split
+from twinless.protocol.engine.script import together
 from twinless.protocol.methods.base import TAG_BYTES, Setting
-from twinless.protocol.methods.classic import Classic
-from twinless.protocol.methods.oblivious import Oblivious
-from twinless.protocol.script import together
+from twinless.protocol.methods.classic.method import Classic
+from twinless.protocol.methods.oblivious.lattice import Oblivious
+from twinless.protocol.parties import Cast
 
 classic = partial(Classic, group="ffdhe2048")
 METHODS = {"oblivious": Oblivious, "classic": classic}

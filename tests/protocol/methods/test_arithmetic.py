@@ -5,13 +5,13 @@ from functools import reduce
 import pytest
 from gmpy2 import is_prime, jacobi, mpz
 
-from twinless.protocol.curve import ORDER
+from twinless.protocol.crypto.curve import ORDER
 from twinless.protocol.methods.base import MAX_TERMS
-from twinless.protocol.methods.ffdhe import GROUPS
-from twinless.protocol.methods.folds import ProductFold, SumFold
-from twinless.protocol.methods.lanes import Lanes
+from twinless.protocol.methods.classic.ffdhe import GROUPS
 from twinless.protocol.methods.limbs import unpack_integers
-from twinless.protocol.methods.ole import Plan
+from twinless.protocol.methods.multiset_hash import ProductFold, SumFold
+from twinless.protocol.methods.oblivious.crt import Lanes
+from twinless.protocol.methods.oblivious.ole import Plan
 
 FOLDS = [SumFold(5, MAX_TERMS), SumFold(12, MAX_TERMS), ProductFold(GROUPS["ffdhe2048"].prime)]
 KEY = bytes(32)

@@ -7,13 +7,13 @@ from gmpy2 import mpz
 from nacl import bindings
 
 from tests.protocol.methods.runs import Run, classic, groups
-from twinless.protocol.curve import FIELD, ORDER, SMALL_ORDER_Y
+from twinless.protocol.crypto.curve import FIELD, ORDER, SMALL_ORDER_Y
 from twinless.protocol.errors import BadMessage
-from twinless.protocol.methods import bfv
-from twinless.protocol.methods.classic import Powers
-from twinless.protocol.methods.ffdhe import GROUPS
-from twinless.protocol.methods.lanes import Lanes
-from twinless.protocol.methods.oblivious import Answer, Oblivious, PublicKeys, Query, Reply
+from twinless.protocol.methods.classic.ffdhe import GROUPS
+from twinless.protocol.methods.classic.method import Powers
+from twinless.protocol.methods.oblivious import bfv
+from twinless.protocol.methods.oblivious.crt import Lanes
+from twinless.protocol.methods.oblivious.lattice import Answer, Oblivious, PublicKeys, Query, Reply
 
 ID_BYTES = 32
 ZSTANDARD = b"\x28\xb5\x2f\xfd\x00\x58"

@@ -9,9 +9,9 @@ import pytest
 from tenseal import sealapi
 
 from tests.protocol.methods.runs import METHODS, Run, groups
-from twinless.protocol.methods import seal_io
-from twinless.protocol.methods.classic import Classic
-from twinless.protocol.methods.oblivious import Oblivious
+from twinless.protocol.methods.classic.method import Classic
+from twinless.protocol.methods.oblivious import seal_io
+from twinless.protocol.methods.oblivious.lattice import Oblivious
 
 each_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 
@@ -106,5 +106,5 @@ def test_without_memory_files_no_secret_key_is_written(monkeypatch):
 
 
 def test_routing_and_folding_do_not_load_seal():
-    code = "import sys, twinless.protocol.methods.oblivious; sys.exit('tenseal' in sys.modules)"
+    code = "import sys, twinless.protocol.methods.choice; sys.exit('tenseal' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -13,14 +13,16 @@ from nacl import bindings
 from tenseal import sealapi
 
 from tests.protocol.methods.runs import Run, classic, groups
-from twinless.protocol.curve import FIELD, ORDER
-from twinless.protocol.hashing import split
-from twinless.protocol.methods import bfv, limbs, oblivious, ole, powers, seal_io, shares
-from twinless.protocol.methods import classic as classic_module
-from twinless.protocol.methods.ffdhe import GROUPS
-from twinless.protocol.methods.lanes import SLOTS, Lanes
-from twinless.protocol.methods.oblivious import Oblivious, PublicKeys, Query, Reply
-from twinless.protocol.methods.seal_io import Form
+from twinless.protocol.crypto.curve import FIELD, ORDER
+from twinless.protocol.crypto.hashing import split
+from twinless.protocol.methods import limbs
+from twinless.protocol.methods.classic import method as classic_module
+from twinless.protocol.methods.classic.ffdhe import GROUPS
+from twinless.protocol.methods.oblivious import bfv, ole, powers, seal_io, shares
+from twinless.protocol.methods.oblivious import lattice as oblivious
+from twinless.protocol.methods.oblivious.crt import SLOTS, Lanes
+from twinless.protocol.methods.oblivious.lattice import Oblivious, PublicKeys, Query, Reply
+from twinless.protocol.methods.oblivious.seal_io import Form
 
 ID_BYTES = 32
 #: Two polynomials over five primes, and room for nothing else.

@@ -8,7 +8,7 @@ import numpy as np
 from tests.support.databases import execute
 from twinless.daemon.tables.spec import TableSpec
 from twinless.daemon.tables.sql.source import DatabaseSource
-from twinless.protocol.table import Removal
+from twinless.protocol.rows.table import Removal
 
 PEOPLE = [(1, "secret ann"), (2, "secret bob"), (3, "secret ann"), (4, "secret bob"), (5, None)]
 ARCHIVE = "people_twinless_archive"

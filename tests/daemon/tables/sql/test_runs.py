@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from tests.daemon.tables.sql.tables import PEOPLE, add_orders, create_people, ids, rows, spec
 from tests.support.databases import engine_for, execute
+from twinless.daemon.local.run import run_local
 from twinless.daemon.tables.spec import TableSpec
 from twinless.daemon.tables.sql.undo import undo
-from twinless.daemon.trial.local import run_local
 from twinless.protocol.errors import TwinlessError
 
 DATA = os.environ.get("TWINLESS_DATA")

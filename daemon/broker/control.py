@@ -1,0 +1,174 @@
+"""Requests in, replies and removal commands out, over RabbitMQ."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+import structlog
+
+from twinless.daemon.broker import topology
+from twinless.daemon.broker.address import control_address
+from twinless.daemon.broker.connection import ANSWER_PATIENCE, Connection, Delivery
+from twinless.daemon.broker.faults import BrokerError, Full
+from twinless.daemon.broker.reconnection import Backlog, Lines, run_lines
+from twinless.daemon.broker.wire import OVERSIZED
+from twinless.daemon.control.envelope import (
+    MAX_ENVELOPE_BYTES,
+    TOO_LARGE,
+    Envelope,
+    Refusal,
+    decode_request,
+)
+from twinless.daemon.control.messages import Reply, Request
+from twinless.daemon.settings.config import Config
+from twinless.daemon.transports import RequestHandler
+from twinless.protocol.crypto.identity import SecretKey
+
+#: More than one, so that a request which keeps failing does not hold up the others.
+_PREFETCH = 8
+#: Seconds before a request that the handler could not take comes again.
+RETRY_PAUSE = 2.0
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class _ReplyAddress:
+    """A `Responder`. Those of a repeated request are equal, so a set keeps one of them."""
+
+    backlog: Backlog
+    envelope: Envelope
+    reply_to: str
+    correlation_id: str | None
+
+    def __call__(self, reply: Reply) -> None:
+        exchange = topology.replies(self.envelope.party)
+        if not self.reply_to.startswith(f"{exchange}."):
+            # Some other client's own queue, which expects a single answer.
+            if self.envelope.key or not (self.reply_to and reply.final):
+                return
+            exchange = ""
+        self.backlog.put(
+            exchange,
+            self.reply_to,
+            self.envelope.wrap("reply", reply.model_dump_json().encode()),
+            content_type=self.envelope.content_type,
+            correlation_id=self.correlation_id,
+        )
+
+
+class BrokerDesk:
+    """A `Desk` with a line each for requests, replies and removal commands."""
+
+    def __init__(self, config: Config, key: SecretKey) -> None:
+        self._lines = Lines(control_address(config))
+        self._envelope = Envelope.of(config, key)
+        self._requests = topology.requests(config.name)
+        self._removals = topology.removals(config.name)
+        self._replies = topology.replies(config.name)
+        self._backlog = Backlog(32 * topology.MIB)
+        self._emitter: Connection | None = None
+        self._tried = asyncio.Event()
+        self._full = False
+
+    @property
+    def trouble(self) -> str | None:
+        return self._lines.trouble
+
+    @property
+    def starting(self) -> bool:
+        """Whether the first login has yet to succeed or fail."""
+        return not self._tried.is_set()
+
+    async def emit(self, command: bytes) -> bool:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._tried.wait(), ANSWER_PATIENCE)
+        connection = self._emitter
+        if not connection or connection.lost or connection.blocked:
+            return False
+        body = self._envelope.wrap("removal", command)
+        try:
+            await connection.deposit(self._removals, body, content_type=self._envelope.content_type)
+        except Full:
+            if not self._full:
+                log.warning("removals_queue_full", queue=self._removals.queue)
+            self._full = True
+            return False
+        except BrokerError as error:
+            connection.fail(error)
+            return False
+        self._full = False
+        return True
+
+    async def serve(self, handle: RequestHandler) -> None:
+        lines = [self._take_requests(handle), self._send_replies(), self._hold_emitter()]
+        await run_lines(lines, [self._backlog])
+
+    async def _take_requests(self, handle: RequestHandler) -> None:
+        async def prepare(connection: Connection) -> None:
+            await connection.declare(self._requests)
+            await connection.consume(self._requests.queue, _PREFETCH)
+
+        async def work(connection: Connection) -> None:
+            retries: set[asyncio.Task[None]] = set()
+            try:
+                while True:
+                    delivery = await connection.receive()
+                    if await self._take(delivery, handle):
+                        await connection.wait(delivery.ack())
+                    else:
+                        retries.add(retry := asyncio.create_task(_hand_back(connection, delivery)))
+                        retry.add_done_callback(retries.discard)
+            finally:
+                for retry in retries:
+                    retry.cancel()
+
+        await self._lines.keep(self._requests.queue, prepare, work, max_body=MAX_ENVELOPE_BYTES)
+
+    async def _take(self, delivery: Delivery, handle: RequestHandler) -> bool:
+        """Whether the delivery is dealt with."""
+        respond = _ReplyAddress(
+            self._backlog, self._envelope, delivery.reply_to or "", delivery.correlation_id
+        )
+        request = await self._decode(delivery)
+        if isinstance(request, Refusal):
+            log.warning("request_dropped", why=request.why)
+            respond(Reply(request_id=request.request_id, final=True, error=request.text))
+            return True
+        try:
+            await handle(request, respond)
+        except Exception as error:  # its text could quote the request
+            log.error("request_postponed", error=type(error).__name__)
+            return False
+        return True
+
+    async def _decode(self, delivery: Delivery) -> Request | Refusal:
+        if delivery.type == OVERSIZED:
+            return TOO_LARGE
+        return await asyncio.to_thread(decode_request, self._envelope, delivery.body)
+
+    async def _send_replies(self) -> None:
+        async def prepare(connection: Connection) -> None:
+            await connection.declare_exchange(self._replies)
+            await connection.knock(self._replies, outwait_alarm=True)
+
+        # Replies outwait an outage: a client other than ours does not ask twice.
+        await self._lines.keep(self._replies, prepare, self._backlog.drain)
+
+    async def _hold_emitter(self) -> None:
+        async def prepare(connection: Connection) -> None:
+            await connection.declare(self._removals)
+            self._emitter = connection
+            self._tried.set()
+            await connection.knock(self._removals.exchange, outwait_alarm=True)
+
+        async def work(connection: Connection) -> None:
+            await connection.wait(asyncio.Event().wait())
+
+        await self._lines.keep(self._removals.queue, prepare, work, on_fault=self._tried.set)
+
+
+async def _hand_back(connection: Connection, delivery: Delivery) -> None:
+    await asyncio.sleep(RETRY_PAUSE)
+    with suppress(BrokerError):  # a lost connection hands it back too
+        await connection.wait(delivery.reject(requeue=True))

@@ -1,0 +1,70 @@
+"""Frames between parties, over RabbitMQ."""
+
+import structlog
+
+from twinless.daemon.broker import topology
+from twinless.daemon.broker.address import shared_address
+from twinless.daemon.broker.connection import Connection
+from twinless.daemon.broker.reconnection import Backlog, Lines, run_lines
+from twinless.daemon.broker.topology import MIB
+from twinless.daemon.broker.wire import OVERSIZED
+from twinless.daemon.settings.config import Config
+from twinless.daemon.transports import FrameHandler
+from twinless.protocol.wire.frames import MAX_FRAME_BYTES
+
+#: For each peer. It holds references to frames that the sender keeps anyway, to send them again.
+BACKLOG_BYTES = 256 * MIB
+#: Frames are handed on as they arrive, so this costs no memory; it keeps a long link full.
+_PREFETCH = 256
+
+log = structlog.get_logger()
+
+
+class BrokerPost:
+    """A `Post` with two lines for each peer. The layer above sends again what is lost."""
+
+    def __init__(self, config: Config) -> None:
+        self._me = config.name
+        self._lines = Lines(shared_address(config))
+        self._backlogs = {peer: Backlog(BACKLOG_BYTES) for peer in config.peers}
+
+    @property
+    def trouble(self) -> str | None:
+        return self._lines.trouble
+
+    def send(self, peer: str, frame: bytes) -> None:
+        if backlog := self._backlogs.get(peer):
+            exchange = topology.frames(self._me, peer).exchange
+            backlog.put(exchange, exchange, frame)
+
+    async def serve(self, handle: FrameHandler) -> None:
+        lines = [self._send_to(peer) for peer in self._backlogs]
+        lines += [self._receive_from(peer, handle) for peer in self._backlogs]
+        await run_lines(lines, self._backlogs.values())
+
+    async def _send_to(self, peer: str) -> None:
+        route, backlog = topology.frames(self._me, peer), self._backlogs[peer]
+
+        async def prepare(connection: Connection) -> None:
+            await connection.declare(route)
+            await connection.knock(route.exchange, outwait_alarm=True)
+
+        await self._lines.keep(route.exchange, prepare, backlog.drain, on_fault=backlog.shut)
+
+    async def _receive_from(self, peer: str, handle: FrameHandler) -> None:
+        route = topology.frames(peer, self._me)
+
+        async def prepare(connection: Connection) -> None:
+            await connection.declare(route)
+            await connection.consume(route.queue, _PREFETCH)
+
+        async def work(connection: Connection) -> None:
+            while True:
+                delivery = await connection.receive()
+                if delivery.type == OVERSIZED:
+                    log.warning("frame_dropped", peer=peer, why=OVERSIZED)
+                else:
+                    handle(peer, delivery.body)
+                await connection.wait(delivery.ack())
+
+        await self._lines.keep(route.queue, prepare, work, max_body=MAX_FRAME_BYTES)

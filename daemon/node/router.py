@@ -1,0 +1,128 @@
+"""Takes every frame from a peer to where it belongs: a run, a probe, a new run or the journal."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, date, datetime
+
+from twinless.daemon.journal.stored import Entry
+from twinless.daemon.node.probes import Prober
+from twinless.daemon.report import Report
+from twinless.daemon.runs.consent import consent
+from twinless.daemon.runs.outcome import refused
+from twinless.daemon.runs.registry import Registry
+from twinless.daemon.runs.services import Services
+from twinless.protocol.errors import Reason, TwinlessError
+from twinless.protocol.run.inbound import (
+    MAX_SIGNAL_BYTES,
+    Arrival,
+    answer_for_past,
+    answer_for_unknown,
+    screen,
+)
+from twinless.protocol.wire.control import Hello, Mismatch, Signal
+from twinless.protocol.wire.frames import Channel
+
+#: One peer's frames that may wait for a look at the journal. Whatever matters comes again.
+_MAX_STRAYS = 200
+#: For each peer and day. Later ones are answered but leave no trace, so they cannot fill the disk.
+_RECORDED_REFUSALS = 200
+
+
+class Switchboard:
+    def __init__(self, services: Services, runs: Registry, prober: Prober) -> None:
+        self._services, self._config = services, services.config
+        self._runs, self._prober = runs, prober
+        self._strays: asyncio.Queue[Arrival] = asyncio.Queue()
+        self._queued: Counter[str] = Counter()
+        self._refusals: Counter[tuple[str, date]] = Counter()
+        self._warned: set[tuple[str, str]] = set()
+
+    def take(self, peer: str, frame: bytes) -> None:
+        arrival, notice = screen(self._services.keyring, peer, frame)
+        if notice:
+            self._services.send(peer, notice)
+        if arrival is None:
+            self._services.monitor.dropped(peer)
+            self._warn_once(peer, "dropped an unreadable message; `twinless check` tests the keys")
+            return
+        self._services.monitor.frame(peer, "received", len(frame))
+        if isinstance(arrival.signal, Mismatch) and arrival.signal.what == "version":
+            self._warn_once(peer, "the peer speaks another wire version")
+        if self._prober.take(arrival) or self._to_live_run(arrival):
+            return
+        answerable = arrival.header.channel is not Channel.LETTER and len(frame) <= MAX_SIGNAL_BYTES
+        if answerable and self._queued[peer] < _MAX_STRAYS:
+            self._queued[peer] += 1
+            self._strays.put_nowait(arrival)
+
+    async def serve(self) -> None:
+        """Deal with the frames of runs that are not live, one by one."""
+        while True:
+            arrival = await self._strays.get()
+            self._queued[arrival.peer] -= 1
+            if not self._to_live_run(arrival):
+                with suppress(TwinlessError):  # the journal cannot be read; the peer asks again
+                    await self._take_stray(arrival)
+
+    def _to_live_run(self, arrival: Arrival) -> bool:
+        runner = self._runs.active.get(arrival.header.run)
+        if runner:
+            runner.deliver(arrival)
+        return runner is not None
+
+    async def _take_stray(self, arrival: Arrival) -> None:
+        peer, header = arrival.peer, arrival.header
+        entry = await self._services.journal.by_run(header.run)
+        if entry is None and arrival.invites and isinstance(arrival.signal, Hello):
+            entry = await self._admit(arrival, arrival.signal)
+        answer: Signal | None = None
+        if entry is None:
+            answer = answer_for_unknown(arrival, self._config.name)
+        elif peer in entry.parties:
+            answer = answer_for_past(arrival, entry.checkpoint)
+        if answer:
+            frame = self._services.keyring.seal_signal(peer, header.run, header.epoch, answer)
+            self._services.send(peer, frame)
+
+    async def _admit(self, arrival: Arrival, hello: Hello) -> Entry:
+        """Follow the run that `hello` opens, or say why not."""
+        leader = arrival.peer
+        report = Report(
+            run=arrival.header.run,
+            job=hello.job,
+            leader=leader,
+            status="waiting",
+            dry_run=hello.dry_run,
+            created=datetime.now(UTC),
+        )
+        try:
+            job = consent(self._config, leader, hello.job, hello.terms)
+            # Twice the limit, because a follower may end a run later than its leader does.
+            if len(self._runs.led_by(leader)) >= 2 * self._config.limits.runs:
+                raise TwinlessError(
+                    f"{leader} leads too many runs here already. Raise limits.runs to allow more.",
+                    Reason.BUSY,
+                )
+        except TwinlessError as error:
+            return await self._refuse(Entry(report=report, parties=(leader,)), error)
+        report.terms = dict(hello.terms.plain().items())
+        entry = Entry(report=report, parties=job.parties, deletes_from=job.deletes_from)
+        self._runs.follow(entry).deliver(arrival)
+        return entry
+
+    async def _refuse(self, entry: Entry, error: TwinlessError) -> Entry:
+        report = entry.report
+        entry = refused(entry, error, self._config.name)
+        self._refusals[report.leader, report.created.date()] += 1
+        if self._refusals[report.leader, report.created.date()] <= _RECORDED_REFUSALS:
+            where = {"run": report.run, "job": report.job, "peer": report.leader}
+            self._services.log.warning("run refused", **where, reason=error.reason.value)
+            with suppress(TwinlessError):  # the answer matters more than the record
+                await self._services.journal.save(entry)
+        return entry
+
+    def _warn_once(self, peer: str, what: str) -> None:
+        if (peer, what) not in self._warned:
+            self._warned.add((peer, what))
+            self._services.log.warning(what, peer=peer)

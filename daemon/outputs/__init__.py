@@ -1,0 +1,1 @@
+"""What a run leaves at its party: files, deleted rows, removal commands and the record."""

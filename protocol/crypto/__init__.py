@@ -1,0 +1,1 @@
+"""Primitives and keys: authenticated encryption, hashing, the curve, identities."""

@@ -1,0 +1,1 @@
+"""The patent's method, which shows a peer which rows repeat."""

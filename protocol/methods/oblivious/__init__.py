@@ -1,0 +1,1 @@
+"""The default method, which shows a peer nothing of which rows repeat."""

@@ -1,0 +1,1 @@
+"""From cells to fingerprints, and from tags to groups."""

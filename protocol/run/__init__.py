@@ -1,0 +1,1 @@
+"""One run at one party: its states, its stages and its data."""

@@ -1,0 +1,334 @@
+"""One party's state machine for one run. It is fed events and the time, and queues effects.
+
+The stages' work is in `stages`; this file opens epochs and decides the outcome, by two-phase
+commit. A vote holds for one epoch: by opening another, the leader gives up the old votes for good.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from math import inf
+from typing import Any
+
+from twinless.protocol.crypto.keys import Keyring
+from twinless.protocol.engine.effects import (
+    Brief,
+    Checkpoint,
+    Effect,
+    Halt,
+    Record,
+    Settle,
+    Transmit,
+)
+from twinless.protocol.engine.script import Advance, Script
+from twinless.protocol.engine.session import Session
+from twinless.protocol.errors import Reason, TwinlessError, bad_message
+from twinless.protocol.methods.choice import MethodFactory, choose_method
+from twinless.protocol.run.aborts import from_abort, to_abort
+from twinless.protocol.run.inbound import Arrival
+from twinless.protocol.run.stages import Stages
+from twinless.protocol.run.states import COMMITTED, FOLLOWER_MOVES, LEADER_MOVES, OVER, Event, State
+from twinless.protocol.run.timeouts import Watch
+from twinless.protocol.wire.control import (
+    Abort,
+    Commit,
+    Committed,
+    Hello,
+    Mismatch,
+    Rejoin,
+    Signal,
+    Vote,
+)
+from twinless.protocol.wire.frames import WIRE_VERSION
+from twinless.protocol.wire.terms import compare, differs
+
+#: How often the driver calls `tick`, in seconds.
+TICK = 0.5
+#: A party that crashes again and again must not keep a run alive for ever.
+MAX_EPOCHS = 100
+#: Before a forced cancel takes effect, a leader that is there after all has this long to answer.
+FORCE_SECONDS = 3
+
+
+class Party:
+    def __init__(
+        self,
+        brief: Brief,
+        keyring: Keyring,
+        checkpoint: Checkpoint,
+        now: float,
+        method: MethodFactory = choose_method,
+    ) -> None:
+        self.brief, self._cast, self._keyring, self._method = brief, brief.cast, keyring, method
+        self.state, self.epoch, self.tally = checkpoint.state, checkpoint.epoch, checkpoint.tally
+        #: To be carried out in order.
+        self.effects: deque[Effect] = deque()
+        self._abort = checkpoint.abort
+        #: Why this party gave up, or would if it were not prepared. `_abort` is for the peers.
+        self.error = from_abort(self._abort, brief.terms) if self._abort else None
+        self._forced_at = inf
+        #: At the leader: followers that have yet to vote, and to confirm the commit.
+        self._unvoted = set(self._cast.followers)
+        self.unconfirmed = set(self._cast.followers)
+        self._moves = LEADER_MOVES if self._cast.leads else FOLLOWER_MOVES
+        self._tickets = count()
+        self._now = now
+        self._watch = Watch(brief, now)
+        self._session, self._stages = self._blank()
+
+    @property
+    def progress(self) -> Advance:
+        return self._session.progress
+
+    # Events
+
+    def start(self, now: float) -> None:
+        """Begin the run, or go on from the checkpoint."""
+        with self._at(now):
+            self._move(Event.START)
+
+    def fail(self, error: TwinlessError, now: float) -> None:
+        """Give up, unless it is too late. A prepared follower can only ask the leader to."""
+        with self._at(now):
+            raise error
+
+    def abandon(self, error: TwinlessError, now: float) -> None:
+        """Give up even after voting. Only an operator can know that this is safe."""
+        self._forced_at = min(self._forced_at, now)
+        self.fail(error, now)
+
+    def receive(self, arrival: Arrival, now: float) -> None:
+        if arrival.peer not in self._cast.peers:
+            return
+        with self._at(now):
+            if arrival.signal is not None:
+                self._on_signal(arrival, arrival.signal)
+                return
+            progress = self._session.receive(arrival.peer, arrival.header, arrival.frame)
+            if progress is not None:
+                self._watch.heard(arrival.peer, now)
+            if progress:
+                self._watch.progress(now)
+
+    def returned(self, ticket: int, result: Any, now: float) -> None:
+        """A `Call` has come back, with its value or with a `TwinlessError`."""
+        if not self._session.expects(ticket):
+            return
+        with self._at(now):
+            if isinstance(result, TwinlessError):
+                raise result
+            self._session.returned(ticket, result)
+
+    def settled(self, now: float) -> None:
+        with self._at(now):
+            self._move(Event.FINISH)
+
+    def tick(self, now: float) -> None:
+        """Repeat whatever is unanswered, and give up on whoever has been silent too long."""
+        with self._at(now):
+            if self._session.beat():
+                self._watch.progress(now)
+            self._ask()
+            self._check_patience()
+
+    @contextmanager
+    def _at(self, now: float) -> Iterator[None]:
+        """Handle one event, and whatever it sets off."""
+        self._now = now
+        try:
+            yield
+            self._session.scheduler.run()
+        except TwinlessError as error:
+            if self.state is State.PREPARED and not self.error:
+                self.error = error
+                self._ask()
+            self._give_up(Event.FAIL, error, to_abort(error, self._cast.me))
+
+    # Moves
+
+    def _move(self, event: Event, epoch: int | None = None) -> None:
+        target = self._moves.get((self.state, event))
+        if target is None:
+            return
+        if target is State.GREETING:
+            self._open_epoch(self.epoch + 1 if epoch is None else epoch)
+        promised = self.state is State.PREPARED and target is not State.GREETING
+        self.state = target
+        self._session.progress = Advance(0, 0)
+        # An abort is announced unrecorded, so that a full disk cannot hold it up. After a crash
+        # the run could only go on in a new epoch, which any party that has heard of it refuses.
+        # A forced one must outlast a crash, or the vote would stand with nothing prepared.
+        if target is not State.ABORTING or event is Event.FORCE:
+            checkpoint = Checkpoint(
+                state=target, epoch=self.epoch, tally=self.tally, abort=self._abort
+            )
+            # A write that fails may yet reach the disk, so a promise is never given up on.
+            self.effects.append(Record(checkpoint, binding=promised or target in COMMITTED | OVER))
+        self._enter(event)
+        self._ask()
+
+    def _enter(self, event: Event) -> None:
+        match self.state:
+            case State.GREETING if self.error:
+                raise self.error  # the vote that held it back is void
+            case State.VOTING:
+                self._play(self._stages.put_to_vote(), self._count_votes)
+            case State.PREPARED if event is Event.START:
+                self._play(self._stages.hold_again(), lambda: None)
+            case State.COMMITTING | State.ABORTING:
+                self.effects.append(Settle(commit=self.state is State.COMMITTING))
+            case State.CONFIRMING:
+                self._watch = Watch(self.brief, self._now)
+                self._count_confirmations()
+            case State.DONE:
+                self._end_epoch()
+                if not self._cast.leads:
+                    self._tell(self._cast.leader, Committed())
+            case state if script := self._stages.script_for(state):
+                self._play(script, lambda: self._move(Event.FINISH))
+
+    def _play(self, script: Script[None], then: Callable[[], None]) -> None:
+        def finish(_: None) -> None:
+            self.tally = self._stages.tally or self.tally
+            then()
+
+        self._session.scheduler.start(script, finish)
+
+    def _blank(self) -> tuple[Session, Stages]:
+        emit = self.effects.append
+        session = Session(self._keyring, self.brief.run, self.epoch, emit, self._tickets)
+        return session, Stages(self.brief, self._method)
+
+    def _end_epoch(self) -> None:
+        self.effects.append(Halt())
+        self._session.close()
+        self._session, self._stages = self._blank()
+
+    def _open_epoch(self, epoch: int) -> None:
+        if epoch > MAX_EPOCHS:
+            raise TwinlessError(
+                f"the parties have restarted {MAX_EPOCHS} times during this run. "
+                "Find out which one keeps crashing, and why.",
+                Reason.STALLED,
+            )
+        self.epoch, self.tally = epoch, None
+        self._unvoted = set(self._cast.followers)
+        self._watch = Watch(self.brief, self._now)
+        self._end_epoch()
+
+    def _give_up(self, event: Event, error: TwinlessError, abort: Abort) -> None:
+        if (self.state, event) not in self._moves:
+            return
+        self.error, self._abort = self.error or error, abort
+        peers_know_of_run = self.epoch or not self._cast.leads
+        if event is Event.FAIL and peers_know_of_run:
+            for peer in self._cast.peers:
+                self._tell(peer, abort)
+        self._end_epoch()
+        self._move(event)
+
+    # Signals
+
+    def _tell(self, peer: str, signal: Signal) -> None:
+        frame = self._keyring.seal_signal(peer, self.brief.run, self.epoch, signal)
+        self.effects.append(Transmit(peer, frame))
+
+    def _greet(self, peer: str) -> None:
+        hello = Hello(
+            job=self.brief.job,
+            leader=self._cast.leader,
+            dry_run=self.brief.dry_run,
+            terms=self.brief.terms,
+            ephemeral=self._session.public_key.point,
+            heard=peer in self._session.links,
+        )
+        self._tell(peer, hello)
+
+    def _ungreeted(self) -> list[str]:
+        return [peer for peer in self._cast.peers if peer not in self._session.links]
+
+    def _ask(self) -> None:
+        """Send the signal whose answer this state awaits."""
+        if self.state is State.GREETING:
+            for peer in self._ungreeted():
+                self._greet(peer)
+        elif self.state is State.REJOINING:
+            self._tell(self._cast.leader, Rejoin())
+        elif self.state is State.PREPARED:
+            # Only a new epoch frees a follower that wants out. One that has restarted asks for it
+            # too: it has lost its table's locks, and letters that a slower follower may need.
+            stands = self._session.links and not self.error
+            self._tell(self._cast.leader, Vote() if stands else Rejoin())
+        elif self.state in COMMITTED and self.state is not State.DONE and self._cast.leads:
+            for peer in sorted(self.unconfirmed):
+                self._tell(peer, Commit())
+
+    def _on_signal(self, arrival: Arrival, signal: Signal | Mismatch) -> None:
+        peer, current = arrival.peer, arrival.header.epoch == self.epoch
+        from_leader = peer == self._cast.leader
+        match signal:
+            case Hello():
+                if from_leader and arrival.header.epoch > self.epoch:
+                    self._move(Event.NEW_EPOCH, arrival.header.epoch)
+                if arrival.header.epoch == self.epoch:
+                    self._on_hello(peer, signal)
+            case Rejoin() if current and self._cast.leads:
+                self._move(Event.NEW_EPOCH)
+            case Vote() if current and self.state is State.VOTING and peer in self._unvoted:
+                self._unvoted.remove(peer)
+                self._count_votes()
+            case Commit() if current and from_leader:
+                self._move(Event.COMMIT)
+            case Committed() if self.state in COMMITTED:
+                self.unconfirmed.discard(peer)
+                self._count_confirmations()
+            case Abort() if not {signal.finder, signal.culprit} <= set(self._cast.parties):
+                raise bad_message(peer, "an abort that blames a stranger")
+            case Abort():
+                # A leader that crashed before recording its abort may commit in a later epoch.
+                decides = from_leader and arrival.header.epoch >= self.epoch
+                event = Event.ABORT if decides else Event.FAIL
+                self._give_up(event, from_abort(signal, self.brief.terms), signal)
+            case Mismatch(what="key"):
+                self._watch.wrong_keys.add(peer)
+            case Mismatch(version=version):
+                raise differs(peer, "wire version", str(WIRE_VERSION), str(version))
+
+    def _on_hello(self, peer: str, hello: Hello) -> None:
+        fresh = self.state is State.GREETING and peer not in self._session.links
+        if fresh:
+            ours = (self.brief.job, self._cast.leader, self.brief.dry_run)
+            if (hello.job, hello.leader, hello.dry_run) != ours:
+                raise bad_message(peer, "a greeting for a different run")
+            compare(self.brief.terms, hello.terms, peer)
+            self._session.connect(peer, hello.ephemeral)
+            self._stages.terms[peer] = hello.terms
+            self._watch.heard(peer, self._now)
+        if not hello.heard and peer in self._session.links:
+            self._greet(peer)
+        if fresh and not self._ungreeted():
+            self._move(Event.FINISH)
+
+    def _count_votes(self) -> None:
+        if self._stages.prepared and not self._unvoted:
+            self._move(Event.FINISH)
+
+    def _count_confirmations(self) -> None:
+        if self.state is State.CONFIRMING and not self.unconfirmed:
+            self._move(Event.FINISH)
+
+    def _check_patience(self) -> None:
+        if self.error and self._now - self._forced_at > FORCE_SECONDS:
+            self._give_up(Event.FORCE, self.error, to_abort(self.error, self._cast.me))
+        if self.state is State.CONFIRMING:
+            # Whoever is still away will ask, and be answered from the journal.
+            if self._now - self._watch.since > self.brief.patience:
+                self._move(Event.FINISH)
+        elif self.epoch:
+            if self.state is State.GREETING and self.epoch == 1:
+                self._watch.require_greeting(self._ungreeted(), self._now)
+            awaited = self._ungreeted() if self.state is State.GREETING else self._session.awaited()
+            needed = sorted(self._unvoted) if self._cast.leads else [self._cast.leader]
+            cut_off = [peer for peer, link in self._session.links.items() if link.has_gaps]
+            self._watch.require_life([*awaited, *needed], cut_off, self._now)

@@ -1,0 +1,1 @@
+"""What travels between parties: frames, control messages, terms and the reliable channel."""

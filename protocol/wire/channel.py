@@ -1,0 +1,105 @@
+"""Exactly-once delivery to one peer for one epoch, over a relay that loses, repeats and reorders.
+
+Letters are numbered and kept until acknowledged. Both ends send a beat on every tick, which says
+how many letters have gone out and which have not come in. A letter is sent again, as the identical
+bytes, only when a later beat has overtaken it: there is no timer to tune, and a slow link causes
+no repeats.
+"""
+
+from dataclasses import dataclass
+from itertools import islice
+
+from pydantic import NonNegativeInt
+
+from twinless.protocol.crypto.keys import KeyPair
+from twinless.protocol.wire.codec import Message
+from twinless.protocol.wire.frames import Channel, Header, disclose, enclose
+
+MAX_UNACKNOWLEDGED_BYTES = 48 * 2**20
+_MAX_MISSING = 256
+
+
+class Beat(Message):
+    #: Letters sent so far.
+    sent: NonNegativeInt
+    #: Every letter before this one has arrived.
+    received: NonNegativeInt
+    #: Letters still missing when the recipient's first `beats_heard` beats had been seen.
+    missing: tuple[int, ...]
+    beats_heard: NonNegativeInt
+    #: Whether the sender has done any work since its last beat.
+    busy: bool
+
+
+@dataclass
+class _Pending:
+    frame: bytes
+    beats_before: int
+
+
+class Link:
+    def __init__(self, keys: KeyPair, run: str, epoch: int) -> None:
+        self._keys, self._run, self._epoch = keys, run, epoch
+        self._sent = self._beats_sent = self._pending_bytes = 0
+        self._pending: dict[int, _Pending] = {}
+        self._received = self._beats_heard = self._announced = 0
+        self._ahead: set[int] = set()
+
+    @property
+    def has_room(self) -> bool:
+        return self._pending_bytes < MAX_UNACKNOWLEDGED_BYTES
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether the peer says that it has sent letters which have not come."""
+        return self._received < self._announced
+
+    def send(self, letter: bytes) -> bytes:
+        frame = self._enclose(Channel.LETTER, self._sent, letter)
+        self._pending[self._sent] = _Pending(frame, self._beats_sent)
+        self._pending_bytes += len(frame)
+        self._sent += 1
+        return frame
+
+    def receive(self, header: Header, frame: bytes) -> bytes | None:
+        """The letter in `frame`, or None for a repeat. Raises ValueError for a forgery."""
+        if header.position < self._received or header.position in self._ahead:
+            return None
+        letter = disclose(self._keys.incoming, frame)
+        self._ahead.add(header.position)
+        while self._received in self._ahead:
+            self._ahead.remove(self._received)
+            self._received += 1
+        return letter
+
+    def beat(self, *, busy: bool) -> bytes:
+        gaps = (at for at in range(self._received, self._announced) if at not in self._ahead)
+        beat = Beat(
+            sent=self._sent,
+            received=self._received,
+            missing=tuple(islice(gaps, _MAX_MISSING)),
+            beats_heard=self._beats_heard,
+            busy=busy,
+        )
+        self._beats_sent += 1
+        return self._enclose(Channel.BEAT, self._beats_sent - 1, beat.encode())
+
+    def hear(self, header: Header, frame: bytes) -> tuple[Beat, list[bytes]] | None:
+        """A new beat and the frames to send again, or None for an old one. As `receive`."""
+        if header.position < self._beats_heard:
+            return None
+        beat = Beat.decode(disclose(self._keys.incoming, frame))
+        self._beats_heard, self._announced = header.position + 1, beat.sent
+        for position in [at for at in self._pending if at < beat.received]:
+            self._pending_bytes -= len(self._pending.pop(position).frame)
+        lost = []
+        for position in beat.missing:
+            pending = self._pending.get(position)
+            if pending and pending.beats_before < min(beat.beats_heard, self._beats_sent):
+                pending.beats_before = self._beats_sent
+                lost.append(pending.frame)
+        return beat, lost
+
+    def _enclose(self, channel: Channel, position: int, body: bytes) -> bytes:
+        header = Header(channel, self._run, self._epoch, position)
+        return enclose(self._keys.outgoing, header, body)

@@ -1,0 +1,91 @@
+"""What parties say outside a session: how one opens, and how the run is decided.
+
+Signals are sealed under the identity keys, so a party that has just restarted can still read and
+send them. They carry nothing of a table. Each is safe to receive twice, late or not at all; whoever
+needs an answer repeats the question.
+"""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from twinless.protocol.errors import Reason
+from twinless.protocol.wire.codec import Message, pack, unpack
+from twinless.protocol.wire.terms import Phrase, TermName, Terms
+
+
+class Hello(Message):
+    """Opens an epoch if it comes from the leader, and joins it otherwise."""
+
+    job: Phrase
+    leader: Phrase
+    dry_run: bool
+    terms: Terms
+    ephemeral: bytes = Field(min_length=32, max_length=32)
+    #: Whether the sender already has the recipient's Hello. If not, it gets one back.
+    heard: bool
+
+
+class Rejoin(Message):
+    """A follower cannot go on in this epoch. It asks for a new one, or else for the decision."""
+
+
+class Vote(Message):
+    """A follower is prepared. It stands by that until the leader decides or opens a new epoch."""
+
+
+class Commit(Message):
+    """The leader's journal says that this epoch's removal happens."""
+
+
+class Committed(Message):
+    """A follower has applied the removal."""
+
+
+class Abort(Message):
+    """The run has failed. This is all that peers learn of why."""
+
+    reason: Reason = Field(strict=False)
+    #: Who found the fault, and whose fault it was.
+    finder: Phrase
+    culprit: Phrase
+    #: For differing terms: which one, and the finder's value.
+    term: TermName | None = None
+    value: Phrase | None = None
+
+
+class Probe(Message):
+    """Asks whether a peer is there and, if a job is named, whether it would accept these terms."""
+
+    job: Phrase | None
+    terms: Terms | None
+
+
+class Verdict(Message):
+    """Answers a `Probe`."""
+
+    objection: Abort | None
+
+
+class Mismatch(Message):
+    """Never sent as such: it stands for a frame that shows a peer's keys or version to be wrong."""
+
+    what: Literal["version", "key"]
+    version: int
+
+
+Signal = Hello | Rejoin | Vote | Commit | Committed | Abort | Probe | Verdict
+
+_BY_NAME: dict[str, type[Signal]] = {kind.__name__: kind for kind in get_args(Signal)}
+
+
+def encode_signal(signal: Signal) -> bytes:
+    return pack((type(signal).__name__, signal.encode()))
+
+
+def decode_signal(data: bytes) -> Signal:
+    """Raises ValueError on anything else."""
+    match unpack(data):
+        case (str(name), bytes(body)) if name in _BY_NAME:
+            return _BY_NAME[name].decode(body)
+    raise ValueError("not a signal")

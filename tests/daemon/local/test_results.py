@@ -1,0 +1,76 @@
+import json
+
+import pytest
+
+from tests.support.reports import finished
+from twinless.daemon.local import results
+from twinless.daemon.tables.spec import TableSpec
+from twinless.protocol.errors import InputError
+
+
+def tables(**sources):
+    return {party: TableSpec(source=str(path), id="id") for party, path in sources.items()}
+
+
+def deliver(out, **sources):
+    with results.scratch_in(out) as scratch:
+        for party, source in sources.items():
+            (scratch / party).mkdir()
+            for name in (f"kept{source.suffix}", f"removed{source.suffix}", "summary.json"):
+                (scratch / party / name).touch()
+        made = {party: scratch / party for party in sources}
+        results.deliver(finished().summary, made, tables(**sources), out)
+
+
+def test_a_run_replaces_an_earlier_ones_files_and_no_others(tmp_path):
+    out, csv = tmp_path / "out", tmp_path / "t.csv"
+    deliver(out, a=csv, b=csv, c=csv, d=csv)
+    (out / "a/kept.xlsx").touch()
+    deliver(out, a=tmp_path / "t.tsv", b=csv, e=out / "c/kept.csv")
+
+    written = json.loads((out / "summary.json").read_text())["files"]
+    assert written == [
+        f"{party}/{part}.{suffix}"
+        for party, suffix in [("a", "tsv"), ("b", "csv"), ("e", "csv")]
+        for part in ("kept", "removed")
+    ]
+    left = {str(path.relative_to(out)) for path in out.rglob("*")} - set(written)
+    assert left == {*"abce", "a/kept.xlsx", "c/kept.csv", "summary.json"}
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"files": [1]}', '{"files": ["../kept.csv"]}'])
+def test_another_programs_summary_costs_no_file(tmp_path, text):
+    (tmp_path / "kept.csv").touch()
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/summary.json").write_text(text)
+    deliver(tmp_path / "out", a=tmp_path / "a.csv")
+    assert (tmp_path / "kept.csv").exists()
+
+
+def test_only_the_folders_made_for_a_failed_run_go(tmp_path):
+    (tmp_path / "mine").mkdir()
+    with pytest.raises(KeyError), results.scratch_in(tmp_path / "mine/new/out"):
+        raise KeyError
+    assert list(tmp_path.rglob("*")) == [tmp_path / "mine"]
+
+
+@pytest.mark.parametrize(
+    ("out", "complaint"),
+    [
+        (".", "bank is not a folder"),
+        ("dangling", "dangling is not a folder"),
+        ("caf\udce9", "not plain UTF-8"),
+        ("old", "would overwrite"),
+    ],
+)
+def test_a_place_that_cannot_take_the_results_is_refused(tmp_path, out, complaint):
+    (tmp_path / "bank").touch()
+    (tmp_path / "dangling").symlink_to("nowhere")
+    with pytest.raises(InputError, match=complaint):
+        results.check_room(tables(bank=tmp_path / "old/bank/kept.csv"), tmp_path / out)
+
+
+def test_a_partys_name_may_hold_any_space_but_no_control_character():
+    results.check_names(tables(**{"顧客\u3000一覧": "a.csv", "n°\xa01": "b.csv"}))
+    with pytest.raises(InputError, match="cannot name"):
+        results.check_names(tables(**{"a\nb": "a.csv"}))

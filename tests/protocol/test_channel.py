@@ -1,0 +1,107 @@
+from random import Random
+
+import pytest
+
+from twinless.protocol.crypto.keys import KeyPair
+from twinless.protocol.wire import channel as link_module
+from twinless.protocol.wire.channel import Beat, Link
+from twinless.protocol.wire.frames import Channel, Header, enclose
+
+RUN = "20270102-120000-0123456789abcdef"
+THERE, BACK = b"t" * 32, b"b" * 32
+
+
+@pytest.fixture
+def ends():
+    return Link(KeyPair(THERE, BACK), RUN, 1), Link(KeyPair(BACK, THERE), RUN, 1)
+
+
+def receive(link, frame):
+    return link.receive(Header.parse(frame), frame)
+
+
+def hear(link, frame):
+    return link.hear(Header.parse(frame), frame)
+
+
+def exchange_beats(sender, recipient):
+    """What the sender then sends again."""
+    hear(recipient, sender.beat(busy=False))
+    return hear(sender, recipient.beat(busy=False))[1]
+
+
+def test_letters_arrive_once_in_any_order(ends):
+    sender, recipient = ends
+    frames = [sender.send(bytes([n])) for n in range(3)]
+    got = [receive(recipient, frames[n]) for n in (2, 2, 0, 1, 0, 2)]
+    assert got == [b"\2", None, b"\0", b"\1", None, None]
+
+
+def test_a_lost_letter_goes_again_as_the_same_bytes_until_it_arrives(ends):
+    sender, recipient = ends
+    lost = sender.send(b"lost")
+    receive(recipient, sender.send(b"next"))
+    assert exchange_beats(*ends) == exchange_beats(*ends) == [lost]
+    assert recipient.has_gaps
+    receive(recipient, lost)
+    assert not exchange_beats(*ends) and not recipient.has_gaps
+
+
+def test_a_slow_link_causes_no_repeats(ends):
+    sender, recipient = ends
+    lost = sender.send(b"lost")
+    assert not any(hear(sender, recipient.beat(busy=False))[1] for _ in range(5))
+    assert exchange_beats(*ends) == [lost]
+    # The copy is on its way behind no beat that the recipient has seen.
+    assert not any(hear(sender, recipient.beat(busy=False))[1] for _ in range(5))
+
+
+def test_room_comes_back_with_the_acknowledgement(ends, monkeypatch):
+    monkeypatch.setattr(link_module, "MAX_UNACKNOWLEDGED_BYTES", 1000)
+    sender, recipient = ends
+    receive(recipient, sender.send(bytes(1000)))
+    assert not sender.has_room
+    exchange_beats(*ends)
+    assert sender.has_room
+
+
+def test_old_beats_are_ignored(ends):
+    sender, recipient = ends
+    first, second = sender.beat(busy=True), sender.beat(busy=False)
+    assert not hear(recipient, second)[0].busy
+    assert hear(recipient, first) is hear(recipient, second) is None
+
+
+def test_a_forgery_or_a_reflection_does_not_use_up_its_position(ends):
+    sender, recipient = ends
+    for take, make in ((receive, lambda end: end.send(b"x")), (hear, lambda e: e.beat(busy=True))):
+        genuine = make(sender)
+        for false in (genuine[:-1], make(recipient)):
+            with pytest.raises(ValueError):
+                take(recipient, false)
+        assert take(recipient, genuine)
+
+
+def test_a_beat_with_absurd_counts_costs_little(ends):
+    sender, _ = ends
+    frame = sender.send(b"letter")
+    sender.beat(busy=False)
+    beat = Beat(sent=2**63, received=0, missing=(0, -1, 9) * 1000, beats_heard=2**63, busy=True)
+    assert hear(sender, enclose(BACK, Header(Channel.BEAT, RUN, 1), beat.encode()))[1] == [frame]
+    assert len(sender.beat(busy=False)) < 1000
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_everything_arrives_exactly_once_over_a_bad_relay(ends, seed):
+    random, (sender, recipient) = Random(seed), ends
+    letters = [str(n).encode() for n in range(600)]
+    flying, got = [(recipient, sender.send(letter)) for letter in letters], []
+    for _ in range(150):
+        flying += [(recipient, sender.beat(busy=False)), (sender, recipient.beat(busy=False))]
+        due, flying = random.choices(flying, k=len(flying)), random.sample(flying, len(flying) // 4)
+        for end, frame in due:
+            if Header.parse(frame).channel is Channel.LETTER:
+                got.append(receive(end, frame))
+            elif heard := hear(end, frame):
+                flying += [(recipient, again) for again in heard[1]]
+    assert sorted(filter(None, got)) == sorted(letters)

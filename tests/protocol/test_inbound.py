@@ -1,0 +1,99 @@
+import pytest
+
+from twinless.protocol.crypto.identity import SecretKey
+from twinless.protocol.crypto.keys import Keyring
+from twinless.protocol.engine.effects import Checkpoint
+from twinless.protocol.errors import Reason
+from twinless.protocol.run.inbound import (
+    MAX_SIGNAL_BYTES,
+    Arrival,
+    answer_for_past,
+    answer_for_unknown,
+    screen,
+)
+from twinless.protocol.run.states import OVER, State
+from twinless.protocol.wire.control import Abort, Commit, Committed, Hello, Mismatch, Rejoin, Vote
+from twinless.protocol.wire.frames import Channel, Header, disclose, enclose
+from twinless.protocol.wire.terms import Terms
+
+RUN = "20270102-120000-0123456789abcdef"
+BANK_KEY, SHOP_KEY = SecretKey.generate(), SecretKey.generate()
+BANK = Keyring("bank", BANK_KEY, {"shop": SHOP_KEY.public})
+SHOP = Keyring("shop", SHOP_KEY, {"bank": BANK_KEY.public})
+ABORT = Abort(reason=Reason.CANCELLED, finder="shop", culprit="shop")
+
+
+def hello(leader):
+    terms = Terms(parties=("bank", "shop"), match="ordered", method="oblivious", align="open")
+    return Hello(
+        job="job", leader=leader, dry_run=False, terms=terms, ephemeral=bytes(32), heard=False
+    )
+
+
+def arrival(signal, epoch=2, channel=Channel.SIGNAL):
+    return Arrival("bank", Header(channel, RUN, epoch), b"", signal)
+
+
+def test_a_stranger_gets_no_answer():
+    assert screen(SHOP, "nobody", BANK.seal_signal("shop", RUN, 1, Vote())) == (None, None)
+
+
+def test_an_oversized_signal_is_not_opened():
+    frame = Header(Channel.SIGNAL, RUN, 1).pack() + bytes(MAX_SIGNAL_BYTES)
+    assert screen(SHOP, "bank", frame) == (None, None)
+
+
+def test_a_wrong_key_gets_a_notice_and_the_notice_none():
+    impostor = Keyring("bank", SecretKey.generate(), BANK.peers)
+    taken, notice = screen(SHOP, "bank", impostor.seal_signal("shop", RUN, 1, Vote()))
+    hint, answer = screen(impostor, "shop", notice)
+    assert (taken, hint.signal, answer) == (None, Mismatch(what="key", version=1), None)
+
+
+def test_another_version_gets_a_sealed_notice_with_ours():
+    keys = BANK.signal_keys("shop", RUN)
+    frame = enclose(keys.outgoing, Header(Channel.SIGNAL, RUN, 1, version=2), b"anything")
+    taken, notice = screen(SHOP, "bank", frame)
+    assert taken.signal == Mismatch(what="version", version=2) and not taken.invites
+    assert Header.parse(notice) == Header(Channel.WRONG_VERSION, RUN, 0, version=1)
+    assert disclose(keys.incoming, notice) == b""
+
+
+@pytest.mark.parametrize("channel", [Channel.WRONG_VERSION, Channel.LETTER, Channel.BEAT])
+def test_an_unsealed_claim_of_another_version_is_dropped(channel):
+    frame = Header(channel, RUN, 1, version=2).pack() + bytes(60)
+    assert screen(SHOP, "bank", frame) == (None, None)
+
+
+def test_only_a_leaders_greeting_invites():
+    assert arrival(hello("bank")).invites
+    others = [arrival(hello("shop")), arrival(hello("bank"), epoch=0), arrival(Vote())]
+    assert not any(other.invites for other in others)
+
+
+@pytest.mark.parametrize(
+    ("asked", "if_done", "if_failed"),
+    [
+        (arrival(Vote()), Commit(), ABORT),
+        (arrival(Rejoin()), Commit(), ABORT),
+        (arrival(Vote(), epoch=1), None, ABORT),
+        (arrival(hello("bank")), None, ABORT),
+        (arrival(None, channel=Channel.BEAT), None, ABORT),
+        (arrival(Commit()), Committed(), None),
+        # Answers are not answered, or two journals could keep each other busy for ever.
+        (arrival(Committed()), None, None),
+        (arrival(ABORT), None, None),
+    ],
+)
+def test_answers_from_the_journal(asked, if_done, if_failed):
+    assert answer_for_past(asked, Checkpoint(state=State.DONE, epoch=2)) == if_done
+    assert answer_for_past(asked, Checkpoint(state=State.FAILED, abort=ABORT)) == if_failed
+    for state in set(State) - OVER:
+        assert answer_for_past(asked, Checkpoint(state=state, epoch=2, abort=ABORT)) is None
+
+
+def test_only_the_leader_disowns_an_unknown_run():
+    for signal in (Vote(), Rejoin(), hello("shop")):
+        assert answer_for_unknown(arrival(signal), "shop").reason is Reason.UNKNOWN_RUN
+    for signal in (hello("bank"), hello("third"), Commit(), ABORT, None):
+        assert answer_for_unknown(arrival(signal), "shop") is None
