@@ -105,7 +105,7 @@ def _try_source(path: Path, job: str) -> str:
     with TemporaryDirectory(prefix="twinless-check-", dir=home) as work:
         source = open_source(config.jobs[job], "check", Path(work))
         snapshot = source.read()
-        source.rehearse()
+        source.check_privileges()
     columns = snapshot.columns
     more = f" and {len(columns) - 6} more" if len(columns) > 6 else ""
     return f"{snapshot.rows:,} rows; compares {', '.join(columns[:6])}{more}"

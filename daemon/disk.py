@@ -42,8 +42,8 @@ def require_writable(folder: Path, setting: str) -> str:
     return str(folder)
 
 
-class FolderShelf:
-    """A `Shelf` with one file for each value."""
+class FolderRunStore:
+    """A `RunStore` with one file for each value."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -6,14 +6,14 @@ from typing import Protocol
 from twinless.daemon.control.messages import Reply, Request
 
 #: Takes the peer whose queue a frame came from (a claim, not a proof) and the frame. Never raises.
-FrameHandler = Callable[[str, bytes], None]
+OnFrame = Callable[[str, bytes], None]
 #: Sends a reply to whoever made one request, at best effort. It neither blocks nor raises.
 Responder = Callable[[Reply], None]
 #: Returns once the request is in the journal. If it raises, the request is delivered again later.
-RequestHandler = Callable[[Request, Responder], Awaitable[None]]
+OnRequest = Callable[[Request, Responder], Awaitable[None]]
 
 
-class Post(Protocol):
+class PeerTransport(Protocol):
     """Carries frames between parties: mostly once and in order, but with no promise."""
 
     @property
@@ -23,11 +23,11 @@ class Post(Protocol):
     def send(self, peer: str, frame: bytes) -> None:
         """Never blocks and never raises; a frame that cannot be sent is dropped."""
 
-    async def serve(self, handle: FrameHandler) -> None:
+    async def serve(self, handle: OnFrame) -> None:
         """Move frames, through any outage, until cancelled."""
 
 
-class Desk(Protocol):
+class ControlTransport(Protocol):
     """Where requests come in and removal commands go out."""
 
     @property
@@ -36,5 +36,5 @@ class Desk(Protocol):
     async def emit(self, command: bytes) -> bool:
         """Publish one `RemovalCommand`, given as JSON. False if it was not taken; never hangs."""
 
-    async def serve(self, handle: RequestHandler) -> None:
+    async def serve(self, handle: OnRequest) -> None:
         """Take requests, through any outage, until cancelled."""

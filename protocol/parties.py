@@ -8,11 +8,11 @@ NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 
 
 @dataclass(frozen=True)
-class Cast:
+class Parties:
     me: str
     leader: str
     #: Sorted, so that every party derives the same order.
-    parties: tuple[str, ...]
+    names: tuple[str, ...]
 
     @property
     def leads(self) -> bool:
@@ -20,11 +20,11 @@ class Cast:
 
     @property
     def followers(self) -> tuple[str, ...]:
-        return tuple(party for party in self.parties if party != self.leader)
+        return tuple(party for party in self.names if party != self.leader)
 
     @property
     def peers(self) -> tuple[str, ...]:
-        return tuple(party for party in self.parties if party != self.me)
+        return tuple(party for party in self.names if party != self.me)
 
     @property
     def other_followers(self) -> tuple[str, ...]:

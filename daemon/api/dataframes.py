@@ -12,7 +12,7 @@ from twinless.daemon.tables.spec import TableSpec, fold_name
 from twinless.protocol.errors import InputError
 
 
-class Holder(Protocol):
+class Input(Protocol):
     #: The file that the run reads.
     source: Path
 
@@ -22,18 +22,18 @@ class Holder(Protocol):
     def groups(self, path: Path) -> Any: ...
 
 
-def hold(data: Any, spec: TableSpec, scratch: Path) -> Holder:
+def hold(data: Any, spec: TableSpec, scratch: Path) -> Input:
     if isinstance(data, str | PathLike):
-        return FileHolder(Path(data))
+        return FileInput(Path(data))
     if isinstance(data, pl.DataFrame):
-        return PolarsHolder(data, spec, scratch)
+        return PolarsInput(data, spec, scratch)
     pandas = sys.modules.get("pandas")  # an extra: whoever has such a frame has imported it
     if pandas and isinstance(data, pandas.DataFrame):
-        return PandasHolder(data, spec, scratch)
+        return PandasInput(data, spec, scratch)
     raise InputError(f"give a path or a pandas or Polars DataFrame, not a {type(data).__name__}.")
 
 
-class FileHolder:
+class FileInput:
     def __init__(self, path: Path) -> None:
         self.source = path.absolute()
 
@@ -46,7 +46,7 @@ class FileHolder:
         return path
 
 
-class PolarsHolder:
+class PolarsInput:
     def __init__(self, frame: pl.DataFrame, spec: TableSpec, scratch: Path) -> None:
         self.source, self._frame = scratch, frame
         self._ids = {fold_name(name) for name in spec.id_columns}
@@ -73,7 +73,7 @@ class PolarsHolder:
         return pl.read_csv(path, infer_schema=False, glob=False)
 
 
-class PandasHolder:
+class PandasInput:
     def __init__(self, frame: Any, spec: TableSpec, scratch: Path) -> None:
         self.source, self._frame = scratch, frame
         columns = [(str(name), column) for name, column in frame.items()]
@@ -87,7 +87,7 @@ class PandasHolder:
             if name is not None and fold_name(str(name)) in wanted
         ]
         table = pl.DataFrame({name: _to_polars(column) for name, column in columns})
-        self._inner = PolarsHolder(table, spec, scratch)
+        self._inner = PolarsInput(table, spec, scratch)
 
     def split(self, folder: Path) -> tuple[Any, Any]:
         gone = self._inner.removed_mask(folder).to_numpy()

@@ -59,14 +59,16 @@ class BrokerClient:
     async def daemon_is_up(self) -> bool:
         """Whether a daemon is reading this party's requests."""
         async with self._borrowed() as connection:
-            _, consumers = await connection.census(self._requests.queue)
+            _, consumers = await connection.queue_counts(self._requests.queue)
         return consumers > 0
 
     async def submit(self, request: Request) -> None:
         """Return as soon as the broker has the request, whether or not a daemon is up."""
         body = self._encode(request)
         async with self._borrowed() as connection:
-            await connection.deposit(self._requests, body, content_type=self._envelope.content_type)
+            await connection.publish_confirmed(
+                self._requests, body, content_type=self._envelope.content_type
+            )
 
     async def follow(
         self, request: Request, notice: Notice = _ignore
@@ -90,10 +92,10 @@ class BrokerClient:
                     queue = f"{self._replies}.{secrets.token_hex(16)}"
                     await connection.subscribe(self._replies, topic, queue)
                     while True:
-                        waiting, consumers = await connection.census(self._requests.queue)
+                        waiting, consumers = await connection.queue_counts(self._requests.queue)
                         # While anything waits, a copy of ours may be among it.
                         if not (submitted and waiting):
-                            await connection.deposit(self._requests, body, reply_to=topic)
+                            await connection.publish_confirmed(self._requests, body, reply_to=topic)
                         submitted, waits = True, pauses()
                         tell(None if consumers else NO_DAEMON)
                         while reply := await self._next_reply(connection, request, quiet):

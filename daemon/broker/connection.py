@@ -146,18 +146,18 @@ class Connection(TransportFactory):
 
         return await self._ask(run())
 
-    async def census(self, queue: str) -> tuple[int, int]:
+    async def queue_counts(self, queue: str) -> tuple[int, int]:
         """The numbers of waiting messages and of consumers."""
         found = await self._ask(self._channel.declare_queue(queue, passive=True))
         result = found.declaration_result
         return result.message_count or 0, result.consumer_count or 0
 
-    async def knock(self, exchange: str, outwait_alarm: bool = False) -> None:
+    async def test_publish(self, exchange: str, outwait_alarm: bool = False) -> None:
         """Prove that publishing works, with a message that is routed nowhere."""
         publish = self._publish(exchange, "", aio_pika.Message(b""), mandatory=False)
         await (self.wait(publish) if outwait_alarm else self._confirmed(publish, 0))
 
-    async def deposit(self, route: Route, body: bytes, **properties: Any) -> None:
+    async def publish_confirmed(self, route: Route, body: bytes, **properties: Any) -> None:
         """Return once the queue holds `body`, persistently. After an error it still may."""
         message = aio_pika.Message(body, delivery_mode=2, **properties)
         publish = self._publish(route.exchange, route.exchange, message, mandatory=True)

@@ -10,7 +10,7 @@ from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import control_address
 from twinless.daemon.broker.connection import ANSWER_PATIENCE, Connection, Delivery
 from twinless.daemon.broker.faults import BrokerError, Full
-from twinless.daemon.broker.reconnection import Backlog, Lines, run_lines
+from twinless.daemon.broker.reconnection import Reconnector, SendQueue, run_connections
 from twinless.daemon.broker.wire import OVERSIZED
 from twinless.daemon.control.envelope import (
     MAX_ENVELOPE_BYTES,
@@ -21,7 +21,7 @@ from twinless.daemon.control.envelope import (
 )
 from twinless.daemon.control.messages import Reply, Request
 from twinless.daemon.settings.config import Config
-from twinless.daemon.transports import RequestHandler
+from twinless.daemon.transports import OnRequest
 from twinless.protocol.crypto.identity import SecretKey
 
 #: More than one, so that a request which keeps failing does not hold up the others.
@@ -36,7 +36,7 @@ log = structlog.get_logger()
 class _ReplyAddress:
     """A `Responder`. Those of a repeated request are equal, so a set keeps one of them."""
 
-    backlog: Backlog
+    send_queue: SendQueue
     envelope: Envelope
     reply_to: str
     correlation_id: str | None
@@ -48,7 +48,7 @@ class _ReplyAddress:
             if self.envelope.key or not (self.reply_to and reply.final):
                 return
             exchange = ""
-        self.backlog.put(
+        self.send_queue.put(
             exchange,
             self.reply_to,
             self.envelope.wrap("reply", reply.model_dump_json().encode()),
@@ -57,23 +57,23 @@ class _ReplyAddress:
         )
 
 
-class BrokerDesk:
-    """A `Desk` with a line each for requests, replies and removal commands."""
+class BrokerControl:
+    """A `ControlTransport` with a line each for requests, replies and removal commands."""
 
     def __init__(self, config: Config, key: SecretKey) -> None:
-        self._lines = Lines(control_address(config))
+        self._reconnector = Reconnector(control_address(config))
         self._envelope = Envelope.of(config, key)
         self._requests = topology.requests(config.name)
         self._removals = topology.removals(config.name)
         self._replies = topology.replies(config.name)
-        self._backlog = Backlog(32 * topology.MIB)
+        self._send_queue = SendQueue(32 * topology.MIB)
         self._emitter: Connection | None = None
         self._tried = asyncio.Event()
         self._full = False
 
     @property
     def trouble(self) -> str | None:
-        return self._lines.trouble
+        return self._reconnector.trouble
 
     @property
     def starting(self) -> bool:
@@ -88,7 +88,9 @@ class BrokerDesk:
             return False
         body = self._envelope.wrap("removal", command)
         try:
-            await connection.deposit(self._removals, body, content_type=self._envelope.content_type)
+            await connection.publish_confirmed(
+                self._removals, body, content_type=self._envelope.content_type
+            )
         except Full:
             if not self._full:
                 log.warning("removals_queue_full", queue=self._removals.queue)
@@ -100,11 +102,11 @@ class BrokerDesk:
         self._full = False
         return True
 
-    async def serve(self, handle: RequestHandler) -> None:
+    async def serve(self, handle: OnRequest) -> None:
         lines = [self._take_requests(handle), self._send_replies(), self._hold_emitter()]
-        await run_lines(lines, [self._backlog])
+        await run_connections(lines, [self._send_queue])
 
-    async def _take_requests(self, handle: RequestHandler) -> None:
+    async def _take_requests(self, handle: OnRequest) -> None:
         async def prepare(connection: Connection) -> None:
             await connection.declare(self._requests)
             await connection.consume(self._requests.queue, _PREFETCH)
@@ -123,12 +125,14 @@ class BrokerDesk:
                 for retry in retries:
                     retry.cancel()
 
-        await self._lines.keep(self._requests.queue, prepare, work, max_body=MAX_ENVELOPE_BYTES)
+        await self._reconnector.keep(
+            self._requests.queue, prepare, work, max_body=MAX_ENVELOPE_BYTES
+        )
 
-    async def _take(self, delivery: Delivery, handle: RequestHandler) -> bool:
+    async def _take(self, delivery: Delivery, handle: OnRequest) -> bool:
         """Whether the delivery is dealt with."""
         respond = _ReplyAddress(
-            self._backlog, self._envelope, delivery.reply_to or "", delivery.correlation_id
+            self._send_queue, self._envelope, delivery.reply_to or "", delivery.correlation_id
         )
         request = await self._decode(delivery)
         if isinstance(request, Refusal):
@@ -150,22 +154,22 @@ class BrokerDesk:
     async def _send_replies(self) -> None:
         async def prepare(connection: Connection) -> None:
             await connection.declare_exchange(self._replies)
-            await connection.knock(self._replies, outwait_alarm=True)
+            await connection.test_publish(self._replies, outwait_alarm=True)
 
         # Replies outwait an outage: a client other than ours does not ask twice.
-        await self._lines.keep(self._replies, prepare, self._backlog.drain)
+        await self._reconnector.keep(self._replies, prepare, self._send_queue.drain)
 
     async def _hold_emitter(self) -> None:
         async def prepare(connection: Connection) -> None:
             await connection.declare(self._removals)
             self._emitter = connection
             self._tried.set()
-            await connection.knock(self._removals.exchange, outwait_alarm=True)
+            await connection.test_publish(self._removals.exchange, outwait_alarm=True)
 
         async def work(connection: Connection) -> None:
             await connection.wait(asyncio.Event().wait())
 
-        await self._lines.keep(self._removals.queue, prepare, work, on_fault=self._tried.set)
+        await self._reconnector.keep(self._removals.queue, prepare, work, on_fault=self._tried.set)
 
 
 async def _hand_back(connection: Connection, delivery: Delivery) -> None:

@@ -5,53 +5,55 @@ import structlog
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import shared_address
 from twinless.daemon.broker.connection import Connection
-from twinless.daemon.broker.reconnection import Backlog, Lines, run_lines
+from twinless.daemon.broker.reconnection import Reconnector, SendQueue, run_connections
 from twinless.daemon.broker.topology import MIB
 from twinless.daemon.broker.wire import OVERSIZED
 from twinless.daemon.settings.config import Config
-from twinless.daemon.transports import FrameHandler
+from twinless.daemon.transports import OnFrame
 from twinless.protocol.wire.frames import MAX_FRAME_BYTES
 
 #: For each peer. It holds references to frames that the sender keeps anyway, to send them again.
-BACKLOG_BYTES = 256 * MIB
+SEND_QUEUE_BYTES = 256 * MIB
 #: Frames are handed on as they arrive, so this costs no memory; it keeps a long link full.
 _PREFETCH = 256
 
 log = structlog.get_logger()
 
 
-class BrokerPost:
-    """A `Post` with two lines for each peer. The layer above sends again what is lost."""
+class BrokerPeers:
+    """A `PeerTransport` with two lines for each peer. The layer above sends again what is lost."""
 
     def __init__(self, config: Config) -> None:
         self._me = config.name
-        self._lines = Lines(shared_address(config))
-        self._backlogs = {peer: Backlog(BACKLOG_BYTES) for peer in config.peers}
+        self._reconnector = Reconnector(shared_address(config))
+        self._send_queues = {peer: SendQueue(SEND_QUEUE_BYTES) for peer in config.peers}
 
     @property
     def trouble(self) -> str | None:
-        return self._lines.trouble
+        return self._reconnector.trouble
 
     def send(self, peer: str, frame: bytes) -> None:
-        if backlog := self._backlogs.get(peer):
+        if send_queue := self._send_queues.get(peer):
             exchange = topology.frames(self._me, peer).exchange
-            backlog.put(exchange, exchange, frame)
+            send_queue.put(exchange, exchange, frame)
 
-    async def serve(self, handle: FrameHandler) -> None:
-        lines = [self._send_to(peer) for peer in self._backlogs]
-        lines += [self._receive_from(peer, handle) for peer in self._backlogs]
-        await run_lines(lines, self._backlogs.values())
+    async def serve(self, handle: OnFrame) -> None:
+        lines = [self._send_to(peer) for peer in self._send_queues]
+        lines += [self._receive_from(peer, handle) for peer in self._send_queues]
+        await run_connections(lines, self._send_queues.values())
 
     async def _send_to(self, peer: str) -> None:
-        route, backlog = topology.frames(self._me, peer), self._backlogs[peer]
+        route, send_queue = topology.frames(self._me, peer), self._send_queues[peer]
 
         async def prepare(connection: Connection) -> None:
             await connection.declare(route)
-            await connection.knock(route.exchange, outwait_alarm=True)
+            await connection.test_publish(route.exchange, outwait_alarm=True)
 
-        await self._lines.keep(route.exchange, prepare, backlog.drain, on_fault=backlog.shut)
+        await self._reconnector.keep(
+            route.exchange, prepare, send_queue.drain, on_fault=send_queue.shut
+        )
 
-    async def _receive_from(self, peer: str, handle: FrameHandler) -> None:
+    async def _receive_from(self, peer: str, handle: OnFrame) -> None:
         route = topology.frames(peer, self._me)
 
         async def prepare(connection: Connection) -> None:
@@ -67,4 +69,4 @@ class BrokerPost:
                     handle(peer, delivery.body)
                 await connection.wait(delivery.ack())
 
-        await self._lines.keep(route.queue, prepare, work, max_body=MAX_FRAME_BYTES)
+        await self._reconnector.keep(route.queue, prepare, work, max_body=MAX_FRAME_BYTES)

@@ -57,7 +57,7 @@ async def _try(address: Address, trials: list[Trial]) -> list[str]:
 
 async def _try_sending(route: Route, connection: Connection) -> None:
     await connection.declare(route)
-    await connection.knock(route.exchange)
+    await connection.test_publish(route.exchange)
 
 
 async def _try_reading(route: Route, connection: Connection) -> None:
@@ -73,7 +73,7 @@ async def _try_reading(route: Route, connection: Connection) -> None:
 
 async def _try_replies(exchange: str, connection: Connection) -> None:
     await connection.declare_exchange(exchange)
-    await connection.knock(exchange)
+    await connection.test_publish(exchange)
     queue = f"{exchange}.{secrets.token_hex(16)}"
     await connection.subscribe(exchange, queue, queue)
 

@@ -29,7 +29,7 @@ def pauses() -> Iterator[float]:
         pause = min(2 * pause, 4)
 
 
-class Lines:
+class Reconnector:
     """Some lines to one broker, and what is wrong with them."""
 
     def __init__(self, address: Address) -> None:
@@ -78,7 +78,7 @@ class Lines:
             await asyncio.sleep(next(waits))
 
 
-class Backlog:
+class SendQueue:
     """Transient messages on their way out: in order, unconfirmed, and bounded in bytes."""
 
     def __init__(self, max_bytes: int) -> None:
@@ -127,7 +127,9 @@ def _weight(body: bytes) -> int:
     return len(body) + 256  # keeping a message costs memory too
 
 
-async def run_lines(lines: Iterable[Awaitable[None]], backlogs: Iterable[Backlog]) -> None:
+async def run_connections(
+    lines: Iterable[Awaitable[None]], send_queues: Iterable[SendQueue]
+) -> None:
     """Run until cancelled; then give what waits in the backlogs a moment to leave."""
     tasks: list[asyncio.Future[None]] = [asyncio.ensure_future(line) for line in lines]
     tasks.append(asyncio.get_running_loop().create_future())  # a party may have no peers yet
@@ -138,8 +140,8 @@ async def run_lines(lines: Iterable[Awaitable[None]], backlogs: Iterable[Backlog
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(CLOSE_PATIENCE):
-                    for backlog in backlogs:
-                        await backlog.emptied()
+                    for send_queue in send_queues:
+                        await send_queue.emptied()
         finally:
             for task in tasks:
                 task.cancel()

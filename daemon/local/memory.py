@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 
 from twinless.daemon.control.messages import Reply, Request
-from twinless.daemon.transports import FrameHandler, RequestHandler, Responder
+from twinless.daemon.transports import OnFrame, OnRequest, Responder
 
 #: Sees every frame: its sender, its recipient and its bytes.
 Tap = Callable[[str, str, bytes], None]
@@ -23,7 +23,7 @@ class MemoryNetwork:
         self.inboxes[recipient].put_nowait((sender, frame))
 
 
-class MemoryPost:
+class MemoryPeers:
     trouble = None
 
     def __init__(self, network: MemoryNetwork, me: str) -> None:
@@ -32,13 +32,13 @@ class MemoryPost:
     def send(self, peer: str, frame: bytes) -> None:
         self._network.carry(self._me, peer, frame)
 
-    async def serve(self, handle: FrameHandler) -> None:
+    async def serve(self, handle: OnFrame) -> None:
         while True:
             handle(*await self._network.inboxes[self._me].get())
             await asyncio.sleep(0)
 
 
-class MemoryDesk:
+class MemoryControl:
     trouble = None
 
     def __init__(self, on_command: Callable[[bytes], None] = lambda _: None) -> None:
@@ -59,6 +59,6 @@ class MemoryDesk:
         self._on_command(command)
         return True
 
-    async def serve(self, handle: RequestHandler) -> None:
+    async def serve(self, handle: OnRequest) -> None:
         while True:
             await handle(*await self._requests.get())

@@ -14,7 +14,7 @@ from twinless.daemon.control.asking import summary_of
 from twinless.daemon.control.messages import Request
 from twinless.daemon.journal.history import history
 from twinless.daemon.local import results
-from twinless.daemon.local.memory import MemoryDesk, MemoryNetwork, MemoryPost, Tap
+from twinless.daemon.local.memory import MemoryControl, MemoryNetwork, MemoryPeers, Tap
 from twinless.daemon.node.app import running
 from twinless.daemon.observability.monitor import Monitor
 from twinless.daemon.report import Failure, Report
@@ -64,8 +64,8 @@ async def run_local(
             party: _config(party, keys, scratch, spec, max_removed=max_removed, **settings)
             for party, spec in tables.items()
         }
-        async with _federation(configs, keys, tap) as desk:
-            async for reply in desk.follow(request):
+        async with _federation(configs, keys, tap) as control:
+            async for reply in control.follow(request):
                 assert reply.report is not None
                 report = reply.report
                 if on_report:
@@ -106,21 +106,23 @@ def _config(
 @asynccontextmanager
 async def _federation(
     configs: Mapping[str, Config], keys: Mapping[str, SecretKey], tap: Tap | None
-) -> AsyncIterator[MemoryDesk]:
+) -> AsyncIterator[MemoryControl]:
     """Serve every party from one pool, and yield the first one's desk."""
-    network, desks = MemoryNetwork(tap), [MemoryDesk() for _ in configs]
+    network, controls = MemoryNetwork(tap), [MemoryControl() for _ in configs]
     quiet = structlog.wrap_logger(
         None, wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL)
     )
     async with AsyncExitStack() as stack:
         pool = await stack.enter_async_context(Pool())
-        for (party, config), desk in zip(configs.items(), desks, strict=True):
+        for (party, config), control in zip(configs.items(), controls, strict=True):
             table_processes = await stack.enter_async_context(TableProcesses(restock=False))
-            post = MemoryPost(network, party)
+            transport = MemoryPeers(network, party)
             await stack.enter_async_context(
-                running(config, keys[party], post, desk, pool, table_processes, Monitor(), quiet)
+                running(
+                    config, keys[party], transport, control, pool, table_processes, Monitor(), quiet
+                )
             )
-        yield desks[0]
+        yield controls[0]
 
 
 async def _cause(failure: Failure, configs: Mapping[str, Config]) -> TwinlessError:

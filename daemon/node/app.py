@@ -8,8 +8,8 @@ from structlog.typing import FilteringBoundLogger
 
 from twinless.daemon.journal.writer import Journal
 from twinless.daemon.node.probes import Prober
-from twinless.daemon.node.requests import Clerk
-from twinless.daemon.node.router import Switchboard
+from twinless.daemon.node.requests import RequestHandler
+from twinless.daemon.node.router import FrameRouter
 from twinless.daemon.node.tasks import background
 from twinless.daemon.observability.monitor import Monitor
 from twinless.daemon.outputs.outbox import Outbox
@@ -17,7 +17,7 @@ from twinless.daemon.runs.registry import Registry
 from twinless.daemon.runs.services import Services
 from twinless.daemon.settings.config import Config
 from twinless.daemon.settings.loading import keyring_for
-from twinless.daemon.transports import Desk, Post
+from twinless.daemon.transports import ControlTransport, PeerTransport
 from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.table_processes import TableProcesses
 from twinless.protocol.crypto.identity import SecretKey
@@ -31,8 +31,8 @@ _GRACE_SECONDS = 5
 async def running(
     config: Config,
     key: SecretKey,
-    post: Post,
-    desk: Desk,
+    transport: PeerTransport,
+    control: ControlTransport,
     executor: Executor,
     table_processes: TableProcesses,
     monitor: Monitor,
@@ -41,17 +41,17 @@ async def running(
     """Serve the party while the block lasts. Runs under way go on when it is next served."""
     keyring = keyring_for(config, key)
     async with Journal(config.state) as journal, background() as tasks:
-        outbox = Outbox(journal, desk, monitor, log)
+        outbox = Outbox(journal, control, monitor, log)
         services = Services(
-            config, keyring, post, journal, outbox, executor, table_processes, monitor, log
+            config, keyring, transport, journal, outbox, executor, table_processes, monitor, log
         )
         runs = Registry(services, tasks)
         prober = Prober(config, keyring, services.send)
-        switchboard = Switchboard(services, runs, prober)
+        router = FrameRouter(services, runs, prober)
         await runs.resume()
-        tasks.create_task(post.serve(switchboard.take))
-        tasks.create_task(switchboard.serve())
-        tasks.create_task(desk.serve(Clerk(services, runs, prober, tasks, key).handle))
+        tasks.create_task(transport.serve(router.take))
+        tasks.create_task(router.serve())
+        tasks.create_task(control.serve(RequestHandler(services, runs, prober, tasks, key).handle))
         tasks.create_task(outbox.serve())
         yield
         for _ in range(_GRACE_SECONDS * 20):

@@ -11,7 +11,7 @@ from twinless.daemon.settings.config import Config
 from twinless.protocol.crypto.keys import Keyring
 from twinless.protocol.errors import Reason, TwinlessError
 from twinless.protocol.run import aborts
-from twinless.protocol.run.inbound import Arrival
+from twinless.protocol.run.inbound import InboundFrame
 from twinless.protocol.run.party import TICK
 from twinless.protocol.wire.control import Mismatch, Probe, Verdict
 from twinless.protocol.wire.frames import WIRE_VERSION
@@ -28,16 +28,16 @@ class Prober:
         #: By peer and the probe's ID, which takes a run's place in the frame.
         self._open: dict[tuple[str, str], asyncio.Future[Verdict | Mismatch]] = {}
 
-    def take(self, arrival: Arrival) -> bool:
-        """Deal with `arrival` if it belongs to a probe, ours or theirs."""
-        peer, nonce, signal = arrival.peer, arrival.header.run, arrival.signal
-        if isinstance(signal, Probe):
-            self._send(peer, self._keyring.seal_signal(peer, nonce, 0, self._judge(peer, signal)))
+    def take(self, inbound: InboundFrame) -> bool:
+        """Deal with `inbound` if it belongs to a probe, ours or theirs."""
+        peer, nonce, control = inbound.peer, inbound.header.run, inbound.control
+        if isinstance(control, Probe):
+            self._send(peer, self._keyring.seal_control(peer, nonce, 0, self._judge(peer, control)))
             return True
         answer = self._open.get((peer, nonce))
-        if answer and not answer.done() and isinstance(signal, Verdict | Mismatch):
-            answer.set_result(signal)
-        return answer is not None or isinstance(signal, Verdict)
+        if answer and not answer.done() and isinstance(control, Verdict | Mismatch):
+            answer.set_result(control)
+        return answer is not None or isinstance(control, Verdict)
 
     async def ask_all(self) -> list[PeerFinding]:
         questions = []
@@ -82,7 +82,7 @@ class Prober:
         self._open[peer, nonce] = answer
         try:
             for _ in range(int(_PATIENCE / TICK)):
-                self._send(peer, self._keyring.seal_signal(peer, nonce, 0, probe))
+                self._send(peer, self._keyring.seal_control(peer, nonce, 0, probe))
                 await asyncio.wait([answer], timeout=TICK)
                 if answer.done():
                     return answer.result()

@@ -31,7 +31,7 @@ class _Replier:
         self.respond(Reply(request_id=self.request_id, final=report.over, report=report))
 
 
-class Clerk:
+class RequestHandler:
     def __init__(
         self,
         services: Services,

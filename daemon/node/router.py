@@ -14,82 +14,82 @@ from twinless.daemon.runs.registry import Registry
 from twinless.daemon.runs.services import Services
 from twinless.protocol.errors import Reason, TwinlessError
 from twinless.protocol.run.inbound import (
-    MAX_SIGNAL_BYTES,
-    Arrival,
+    MAX_CONTROL_BYTES,
+    InboundFrame,
     answer_for_past,
     answer_for_unknown,
-    screen,
+    inspect_frame,
 )
-from twinless.protocol.wire.control import Hello, Mismatch, Signal
+from twinless.protocol.wire.control import Control, Hello, Mismatch
 from twinless.protocol.wire.frames import Channel
 
 #: One peer's frames that may wait for a look at the journal. Whatever matters comes again.
-_MAX_STRAYS = 200
+_MAX_UNROUTED = 200
 #: For each peer and day. Later ones are answered but leave no trace, so they cannot fill the disk.
 _RECORDED_REFUSALS = 200
 
 
-class Switchboard:
+class FrameRouter:
     def __init__(self, services: Services, runs: Registry, prober: Prober) -> None:
         self._services, self._config = services, services.config
         self._runs, self._prober = runs, prober
-        self._strays: asyncio.Queue[Arrival] = asyncio.Queue()
+        self._unrouted: asyncio.Queue[InboundFrame] = asyncio.Queue()
         self._queued: Counter[str] = Counter()
         self._refusals: Counter[tuple[str, date]] = Counter()
         self._warned: set[tuple[str, str]] = set()
 
     def take(self, peer: str, frame: bytes) -> None:
-        arrival, notice = screen(self._services.keyring, peer, frame)
+        inbound, notice = inspect_frame(self._services.keyring, peer, frame)
         if notice:
             self._services.send(peer, notice)
-        if arrival is None:
+        if inbound is None:
             self._services.monitor.dropped(peer)
             self._warn_once(peer, "dropped an unreadable message; `twinless check` tests the keys")
             return
         self._services.monitor.frame(peer, "received", len(frame))
-        if isinstance(arrival.signal, Mismatch) and arrival.signal.what == "version":
+        if isinstance(inbound.control, Mismatch) and inbound.control.what == "version":
             self._warn_once(peer, "the peer speaks another wire version")
-        if self._prober.take(arrival) or self._to_live_run(arrival):
+        if self._prober.take(inbound) or self._to_live_run(inbound):
             return
-        answerable = arrival.header.channel is not Channel.LETTER and len(frame) <= MAX_SIGNAL_BYTES
-        if answerable and self._queued[peer] < _MAX_STRAYS:
+        answerable = inbound.header.channel is not Channel.DATA and len(frame) <= MAX_CONTROL_BYTES
+        if answerable and self._queued[peer] < _MAX_UNROUTED:
             self._queued[peer] += 1
-            self._strays.put_nowait(arrival)
+            self._unrouted.put_nowait(inbound)
 
     async def serve(self) -> None:
         """Deal with the frames of runs that are not live, one by one."""
         while True:
-            arrival = await self._strays.get()
-            self._queued[arrival.peer] -= 1
-            if not self._to_live_run(arrival):
+            inbound = await self._unrouted.get()
+            self._queued[inbound.peer] -= 1
+            if not self._to_live_run(inbound):
                 with suppress(TwinlessError):  # the journal cannot be read; the peer asks again
-                    await self._take_stray(arrival)
+                    await self._take_unrouted(inbound)
 
-    def _to_live_run(self, arrival: Arrival) -> bool:
-        runner = self._runs.active.get(arrival.header.run)
+    def _to_live_run(self, inbound: InboundFrame) -> bool:
+        runner = self._runs.active.get(inbound.header.run)
         if runner:
-            runner.deliver(arrival)
+            runner.deliver(inbound)
         return runner is not None
 
-    async def _take_stray(self, arrival: Arrival) -> None:
-        peer, header = arrival.peer, arrival.header
+    async def _take_unrouted(self, inbound: InboundFrame) -> None:
+        peer, header = inbound.peer, inbound.header
         entry = await self._services.journal.by_run(header.run)
-        if entry is None and arrival.invites and isinstance(arrival.signal, Hello):
-            entry = await self._admit(arrival, arrival.signal)
-        answer: Signal | None = None
+        if entry is None and inbound.invites and isinstance(inbound.control, Hello):
+            entry = await self._admit(inbound, inbound.control)
+        answer: Control | None = None
         if entry is None:
-            answer = answer_for_unknown(arrival, self._config.name)
+            answer = answer_for_unknown(inbound, self._config.name)
         elif peer in entry.parties:
-            answer = answer_for_past(arrival, entry.checkpoint)
+            answer = answer_for_past(inbound, entry.checkpoint)
         if answer:
-            frame = self._services.keyring.seal_signal(peer, header.run, header.epoch, answer)
+            frame = self._services.keyring.seal_control(peer, header.run, header.epoch, answer)
             self._services.send(peer, frame)
 
-    async def _admit(self, arrival: Arrival, hello: Hello) -> Entry:
+    async def _admit(self, inbound: InboundFrame, hello: Hello) -> Entry:
         """Follow the run that `hello` opens, or say why not."""
-        leader = arrival.peer
+        leader = inbound.peer
         report = Report(
-            run=arrival.header.run,
+            run=inbound.header.run,
             job=hello.job,
             leader=leader,
             status="waiting",
@@ -108,7 +108,7 @@ class Switchboard:
             return await self._refuse(Entry(report=report, parties=(leader,)), error)
         report.terms = dict(hello.terms.plain().items())
         entry = Entry(report=report, parties=job.parties, deletes_from=job.deletes_from)
-        self._runs.follow(entry).deliver(arrival)
+        self._runs.follow(entry).deliver(inbound)
         return entry
 
     async def _refuse(self, entry: Entry, error: TwinlessError) -> Entry:

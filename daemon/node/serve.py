@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 
 import structlog
 
-from twinless.daemon.broker.control import BrokerDesk
-from twinless.daemon.broker.peers import BrokerPost
+from twinless.daemon.broker.control import BrokerControl
+from twinless.daemon.broker.peers import BrokerPeers
 from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.node.app import running
 from twinless.daemon.node.probes import Prober
@@ -19,7 +19,7 @@ from twinless.daemon.workers.cluster import Cluster
 from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.pool import Pool
 from twinless.daemon.workers.table_processes import TableProcesses
-from twinless.protocol.run.inbound import screen
+from twinless.protocol.run.inbound import inspect_frame
 
 
 async def serve(config: Config) -> None:
@@ -29,10 +29,12 @@ async def serve(config: Config) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    post, desk, monitor = BrokerPost(config), BrokerDesk(config, key), Monitor()
+    transport, control, monitor = BrokerPeers(config), BrokerControl(config, key), Monitor()
 
     def trouble() -> str | None:
-        return "connecting to the broker" if desk.starting else post.trouble or desk.trouble
+        return (
+            "connecting to the broker" if control.starting else transport.trouble or control.trouble
+        )
 
     async with AsyncExitStack() as stack:
         executor: Executor = await stack.enter_async_context(
@@ -43,7 +45,7 @@ async def serve(config: Config) -> None:
         table_processes = await stack.enter_async_context(TableProcesses())
         tasks = await stack.enter_async_context(background())
         await stack.enter_async_context(
-            running(config, key, post, desk, executor, table_processes, monitor, log)
+            running(config, key, transport, control, executor, table_processes, monitor, log)
         )
         if config.monitor:
             tasks.create_task(monitor.serve(config.monitor, trouble))
@@ -54,16 +56,16 @@ async def serve(config: Config) -> None:
 
 async def ask_peers(config: Config) -> list[PeerFinding]:
     """Probe the peers in the daemon's stead. It must not be running: this reads its queues."""
-    keyring, post = keyring_for(config, load_key(config)), BrokerPost(config)
-    prober = Prober(config, keyring, post.send)
+    keyring, transport = keyring_for(config, load_key(config)), BrokerPeers(config)
+    prober = Prober(config, keyring, transport.send)
 
     def take(peer: str, frame: bytes) -> None:
-        arrival, notice = screen(keyring, peer, frame)
+        inbound, notice = inspect_frame(keyring, peer, frame)
         if notice:
-            post.send(peer, notice)
-        if arrival:
-            prober.take(arrival)
+            transport.send(peer, notice)
+        if inbound:
+            prober.take(inbound)
 
     async with background() as tasks:
-        tasks.create_task(post.serve(take))
+        tasks.create_task(transport.serve(take))
         return await prober.ask_all()

@@ -7,7 +7,7 @@ from structlog.typing import FilteringBoundLogger
 
 from twinless.daemon.journal.writer import Journal
 from twinless.daemon.observability.monitor import Monitor
-from twinless.daemon.transports import Desk
+from twinless.daemon.transports import ControlTransport
 from twinless.protocol.errors import TwinlessError
 
 _BATCH = 16
@@ -18,9 +18,13 @@ _COURTESY_SECONDS = 3
 
 class Outbox:
     def __init__(
-        self, journal: Journal, desk: Desk, monitor: Monitor, log: FilteringBoundLogger
+        self,
+        journal: Journal,
+        control: ControlTransport,
+        monitor: Monitor,
+        log: FilteringBoundLogger,
     ) -> None:
-        self._journal, self._desk, self._monitor, self._log = journal, desk, monitor, log
+        self._journal, self._control, self._monitor, self._log = journal, control, monitor, log
         self._filled = asyncio.Event()
         self._tried = asyncio.Event()
         self._stuck = False
@@ -55,7 +59,7 @@ class Outbox:
                     return True
                 sent = []
                 for number, command in commands:
-                    if not await self._desk.emit(command):
+                    if not await self._control.emit(command):
                         break
                     sent.append(number)
                 await self._journal.emitted(sent)

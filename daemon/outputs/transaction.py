@@ -21,7 +21,7 @@ from twinless.daemon.tables.base import Source
 from twinless.protocol.rows.table import Positions, Removal
 
 
-class FolderOutlet:
+class PartyTransaction:
     def __init__(self, source: Source, run: str, job: str, output: Path, state: Path) -> None:
         self._source, self._run, self._job, self._configured = source, run, job, output
         self._work = WorkFolder.of(state, run)
@@ -54,10 +54,10 @@ class FolderOutlet:
         self._write_commands(removed_ids.filter(named))
         self._ledger.prepare(removal.removed[named])
         sync_folder(self._staging)
-        self._source.hold(removal)
+        self._source.prepare(removal)
 
-    def hold_again(self) -> None:
-        self._source.hold_again()
+    def recover(self) -> None:
+        self._source.recover()
 
     def roll_back(self) -> None:
         if not self._work.output_marker.exists():

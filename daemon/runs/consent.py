@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from twinless.daemon.report import Report
 from twinless.daemon.settings.config import Config, Job
-from twinless.protocol.engine.effects import Brief
+from twinless.protocol.engine.effects import RunParams
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.parties import Cast
+from twinless.protocol.parties import Parties
 from twinless.protocol.wire.terms import EVERYTHING, Bag, Terms, bag_label, compare
 
 
@@ -44,14 +44,14 @@ def consent(config: Config, peer: str, name: str, terms: Terms) -> Job:
     return job
 
 
-def brief_for(config: Config, report: Report, capacity: int) -> Brief:
+def params_for(config: Config, report: Report, capacity: int) -> RunParams:
     job = config.jobs[report.job]
     terms = terms_of(job)
     lone = [name for name, columns in job.bags.items() if len(columns) == 1]
-    return Brief(
+    return RunParams(
         run=report.run,
         job=report.job,
-        cast=Cast(config.name, report.leader, terms.parties),
+        parties=Parties(config.name, report.leader, terms.parties),
         terms=terms,
         dry_run=report.dry_run,
         lone_bags=tuple(lone) if job.match == "ordered" else (),

@@ -7,7 +7,7 @@ from twinless.daemon.journal.stored import Entry
 from twinless.daemon.report import Failure, Progress, Summary
 from twinless.protocol.engine.effects import Checkpoint
 from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.run.aborts import Hearsay, to_abort
+from twinless.protocol.run.aborts import RemoteError, to_abort
 from twinless.protocol.run.states import OVER, State
 
 
@@ -17,7 +17,7 @@ def failure_of(error: TwinlessError, me: str) -> Failure:
         party=error.culprit or me,
         text=str(error),
         bad_input=isinstance(error, InputError),
-        finder=error.finder if isinstance(error, Hearsay) else None,
+        finder=error.finder if isinstance(error, RemoteError) else None,
     )
 
 

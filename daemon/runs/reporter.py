@@ -68,7 +68,7 @@ class Reporter:
         )
         entry = moved_to(self.entry, checkpoint, failure)
         if binding:
-            await self.insist(lambda: self._journal.save(entry))
+            await self.retry_forever(lambda: self._journal.save(entry))
         else:
             await self._journal.save(entry)
         self.entry = entry
@@ -76,7 +76,7 @@ class Reporter:
             self.log.info("stage", stage=checkpoint.state.value, epoch=checkpoint.epoch)
             self._announce()
 
-    async def insist(self, step: Callable[[], Awaitable[None]]) -> None:
+    async def retry_forever(self, step: Callable[[], Awaitable[None]]) -> None:
         """Repeat a step that the protocol does not allow to fail, and show why it does."""
         pause = 0.25
         while True:

@@ -8,12 +8,12 @@ from typing import Any
 
 from twinless.daemon.journal.stored import Entry
 from twinless.daemon.report import Report
-from twinless.daemon.runs.consent import brief_for
+from twinless.daemon.runs.consent import params_for
 from twinless.daemon.runs.outcome import summarise, unconfirmed_notes
 from twinless.daemon.runs.reporter import Reporter
 from twinless.daemon.runs.services import Services
 from twinless.daemon.runs.turns import Standing, await_turn
-from twinless.daemon.runs.workers import Crew, TableLost
+from twinless.daemon.runs.workers import RunWorkers, TableLost
 from twinless.daemon.safe_errors import explain
 from twinless.protocol.engine.effects import (
     Call,
@@ -25,7 +25,7 @@ from twinless.protocol.engine.effects import (
     Transmit,
 )
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.run.inbound import Arrival
+from twinless.protocol.run.inbound import InboundFrame
 from twinless.protocol.run.party import TICK, Party
 from twinless.protocol.run.states import COMMITTED, OVER, State
 
@@ -39,7 +39,7 @@ class Runner:
         """`others` is a live view of the daemon's active runs."""
         self._services, self._others = services, others
         self.reporter = Reporter(services, entry)
-        self._crew = Crew(services, entry.report.run, entry.report.job)
+        self._workers = RunWorkers(services, entry.report.run, entry.report.job)
         self._party = self._revive()
         self._wake = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
@@ -65,9 +65,9 @@ class Runner:
     def start(self) -> None:
         self._feed(self._party.start)
 
-    def deliver(self, arrival: Arrival) -> None:
-        self.reporter.meter.current.bytes_received += len(arrival.frame)
-        self._feed(self._party.receive, arrival)
+    def deliver(self, inbound: InboundFrame) -> None:
+        self.reporter.meter.current.bytes_received += len(inbound.frame)
+        self._feed(self._party.receive, inbound)
 
     def cancel(self, *, force: bool) -> None:
         event = self._party.abandon if force else self._party.fail
@@ -84,14 +84,14 @@ class Runner:
                 for task in tasks:
                     task.cancel()
         finally:
-            await self._crew.dismiss(self.report.summary.rows if self.report.summary else None)
+            await self._workers.stop(self.report.summary.rows if self.report.summary else None)
         self._services.monitor.run_ended(self.report)
         self.reporter.conclude()
 
     def _revive(self) -> Party:
         services = self._services
-        brief = brief_for(services.config, self.report, services.executor.capacity)
-        return Party(brief, services.keyring, self.reporter.entry.checkpoint, time.monotonic())
+        params = params_for(services.config, self.report, services.executor.capacity)
+        return Party(params, services.keyring, self.reporter.entry.checkpoint, time.monotonic())
 
     def _feed(self, event: Callable[..., None], *args: Any) -> None:
         try:
@@ -104,7 +104,7 @@ class Runner:
         while True:
             await asyncio.sleep(TICK)
             # No call would notice now, yet the process has taken the database's locks with it.
-            if self.state in (State.VOTING, State.PREPARED) and self._crew.table_is_dead:
+            if self.state in (State.VOTING, State.PREPARED) and self._workers.table_is_dead:
                 self._table_lost = True
             if len(self._party.effects) < _MAX_EFFECTS:
                 self._feed(self._party.tick)
@@ -127,11 +127,11 @@ class Runner:
             case Record(checkpoint, binding):
                 await self._record(checkpoint, binding)
             case Call(ticket, work):
-                self._crew.start(
+                self._workers.start(
                     work, self._await_turn, partial(self._returned, self._party, ticket)
                 )
             case Halt():
-                await self._crew.halt()
+                await self._workers.halt()
             case Settle(commit):
                 self._tasks.create_task(self._settle(commit))
 
@@ -161,28 +161,28 @@ class Runner:
         if error:
             self._feed(self._party.fail, error)
         self.start()
-        await self._crew.halt()
+        await self._workers.halt()
 
     async def _record(self, checkpoint: Checkpoint, binding: bool) -> None:
         summary = self.report.summary
-        if checkpoint.state is State.DONE and summary and self._party.brief.cast.leads:
+        if checkpoint.state is State.DONE and summary and self._party.params.parties.leads:
             summary.notes += unconfirmed_notes(self._party.unconfirmed)
         try:
             await self.reporter.record(checkpoint, self._party.error, binding=binding)
         except TwinlessError as error:
             await self._restart(error)
         if self.report.over:
-            await self._crew.wipe()
+            await self._workers.wipe()
 
     async def _settle(self, commit: bool) -> None:
         if not commit:
             self.report.stage = State.ABORTING.value
-        await self.reporter.insist(self._commit if commit else self._crew.roll_back)
+        await self.reporter.retry_forever(self._commit if commit else self._workers.roll_back)
         self._feed(self._party.settled)
 
     async def _commit(self) -> None:
         entry = self.reporter.entry
-        summary = await self._crew.commit(summarise(entry, self._services.config.name))
+        summary = await self._workers.commit(summarise(entry, self._services.config.name))
         if entry.wants_samples and summary.groups:
-            await self._crew.leave_samples()
+            await self._workers.leave_samples()
         self.report.summary = summary

@@ -8,7 +8,7 @@ from twinless.daemon.journal.writer import Journal
 from twinless.daemon.observability.monitor import Monitor
 from twinless.daemon.outputs.outbox import Outbox
 from twinless.daemon.settings.config import Config
-from twinless.daemon.transports import Post
+from twinless.daemon.transports import PeerTransport
 from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.table_processes import TableProcesses
 from twinless.protocol.crypto.keys import Keyring
@@ -18,7 +18,7 @@ from twinless.protocol.crypto.keys import Keyring
 class Services:
     config: Config
     keyring: Keyring
-    post: Post
+    transport: PeerTransport
     journal: Journal
     outbox: Outbox
     executor: Executor
@@ -28,4 +28,4 @@ class Services:
 
     def send(self, peer: str, frame: bytes) -> None:
         self.monitor.frame(peer, "sent", len(frame))
-        self.post.send(peer, frame)
+        self.transport.send(peer, frame)

@@ -12,7 +12,7 @@ from twinless.daemon.runs.services import Services
 from twinless.daemon.runs.workspace import Workspace
 from twinless.daemon.safe_errors import explain
 from twinless.daemon.workers.worker import Worker, WorkerDied
-from twinless.protocol.engine.script import Compute, Consult
+from twinless.protocol.engine.script import Compute, OnTable
 from twinless.protocol.errors import TwinlessError
 
 #: A table process is used for another run only after a table of at most this many rows.
@@ -24,14 +24,14 @@ class TableLost(TwinlessError):
         super().__init__("the process that holds the table died. Check this machine's free memory.")
 
 
-class Crew:
+class RunWorkers:
     def __init__(self, services: Services, run: str, job: str) -> None:
         self._services, self._run, self._job = services, run, job
         self._folder = WorkFolder.of(services.config.state, run)
         self._table: Worker | None = None
         self._workspace: Workspace | None = None
         self._calls: set[asyncio.Task[None]] = set()
-        self._hiring = asyncio.Lock()
+        self._spawning = asyncio.Lock()
 
     @property
     def table_is_dead(self) -> bool:
@@ -39,7 +39,7 @@ class Crew:
 
     def start(
         self,
-        work: Compute | Consult,
+        work: Compute | OnTable,
         turn: Callable[[], Awaitable[None]],
         done: Callable[[Any], None],
     ) -> None:
@@ -51,7 +51,7 @@ class Crew:
                 if isinstance(work, Compute):
                     result = await self._services.executor.compute(self._run, work)
                 else:
-                    result = await self._ask("consult", work.function, *work.args)
+                    result = await self._ask("on_table", work.function, *work.args)
             except Exception as error:
                 result = explain(error)
             done(result)
@@ -65,10 +65,10 @@ class Crew:
         for task in self._calls:
             task.cancel()
         await asyncio.gather(*self._calls, return_exceptions=True)
-        await self._bury()
+        await self._reap()
 
     async def commit(self, summary: Summary) -> Summary:
-        await self._bury()
+        await self._reap()
         if not summary.dry_run:
             summary = await self._ask("commit", summary)
             await self._services.journal.enqueue(self._run, self._folder.commands)
@@ -83,7 +83,7 @@ class Crew:
         )
 
     async def roll_back(self) -> None:
-        await self._bury()
+        await self._reap()
         if self._folder.output_marker.exists():
             await self._ask("roll_back")
         await self.wipe()
@@ -91,7 +91,7 @@ class Crew:
     async def wipe(self) -> None:
         await asyncio.to_thread(self._folder.wipe)
 
-    async def dismiss(self, rows: int | None) -> None:
+    async def stop(self, rows: int | None) -> None:
         """`rows` is the table's size if the run went well."""
         await self.halt()
         table, self._table = self._table, None
@@ -99,14 +99,14 @@ class Crew:
             reusable = rows is not None and rows <= _SMALL_TABLE
             await self._services.table_processes.give_back(table, self._run, reusable=reusable)
 
-    async def _bury(self) -> None:
+    async def _reap(self) -> None:
         # Only between epochs and before settling: a new process knows nothing of the scripts' work.
         if self._table and self.table_is_dead:
             table, self._table = self._table, None
             await table.close()
 
     async def _ask(self, method: str, *args: Any) -> Any:
-        async with self._hiring:
+        async with self._spawning:
             if self._workspace is None:
                 named = await self._services.journal.named_ids(self._run)
                 job, state = self._services.config.jobs[self._job], self._services.config.state

@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from twinless.daemon.disk import FolderShelf, require_writable
+from twinless.daemon.disk import FolderRunStore, require_writable
 from twinless.daemon.report import Summary
 from twinless.daemon.runs import samples
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.settings.config import Job
-from twinless.protocol.engine.script import Resident
+from twinless.protocol.engine.script import WorkerState
 from twinless.protocol.rows.table import RowId
-from twinless.protocol.run.data import Holding
+from twinless.protocol.run.data import RunData
 
 if TYPE_CHECKING:
-    from twinless.daemon.outputs.transaction import FolderOutlet
+    from twinless.daemon.outputs.transaction import PartyTransaction
     from twinless.daemon.tables.base import Source
 
 
 @dataclass(frozen=True)
-class Workspace(Resident):
+class Workspace(WorkerState):
     """Made in the daemon, but its methods run in the table process, which alone loads polars."""
 
     run: str
@@ -48,29 +48,31 @@ class Workspace(Resident):
         return open_source(self.job, self.run, self._folder.source)
 
     @cached_property
-    def _outlet(self) -> FolderOutlet:
-        from twinless.daemon.outputs.transaction import FolderOutlet
+    def _transaction(self) -> PartyTransaction:
+        from twinless.daemon.outputs.transaction import PartyTransaction
 
-        return FolderOutlet(self._source, self.run, self.job_name, self.job.output, self.state)
+        return PartyTransaction(self._source, self.run, self.job_name, self.job.output, self.state)
 
     @cached_property
-    def _holding(self) -> Holding:
+    def _data(self) -> RunData:
         require_writable(self.job.output, "output")  # now, rather than after all the work
         named = None if self.named is None else TypeAdapter(list[RowId]).validate_json(self.named)
-        return Holding(self.run, self._source, self._outlet, FolderShelf(self._folder.shelf), named)
+        return RunData(
+            self.run, self._source, self._transaction, FolderRunStore(self._folder.shelf), named
+        )
 
-    def consult(self, function: Callable[..., Any], *args: Any) -> Any:
-        return function(self._holding, *args)
+    def on_table(self, function: Callable[..., Any], *args: Any) -> Any:
+        return function(self._data, *args)
 
     def commit(self, summary: Summary) -> Summary:
-        return self._outlet.commit(summary)
+        return self._transaction.commit(summary)
 
     def roll_back(self) -> None:
-        self._outlet.roll_back()
+        self._transaction.roll_back()
 
     def leave_samples(self) -> None:
         """The first rows of a few groups, the kept row first. There are none after a restart."""
-        removal = self._holding.removal
+        removal = self._data.removal
         if removal is None or removal.kept_for is None:
             return
         groups = [

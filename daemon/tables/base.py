@@ -16,7 +16,7 @@ class Source(Table, Protocol):
 
     It is made from its `TableSpec`, the run's ID and a private work folder that lasts as long as
     the run. After a crash a new object is made on the same folder; that one may be asked to
-    `hold_again`, `commit` or `roll_back` without `read`.
+    `recover`, `commit` or `roll_back` without `read`.
     """
 
     def written_ids(self, rows: Positions) -> pl.DataFrame:
@@ -28,17 +28,17 @@ class Source(Table, Protocol):
     def write(self, removed: Positions, folder: Path) -> None:
         """Write `kept` and `removed` into `folder`, in the source's format (CSV for a database)."""
 
-    def rehearse(self) -> None:
+    def check_privileges(self) -> None:
         """Raise if the source cannot be changed as the job asks. This changes nothing."""
 
-    def hold(self, removal: Removal) -> None:
+    def prepare(self, removal: Removal) -> None:
         """Raise `SourceChanged` unless the source is as it was read; see that `commit` can work."""
 
-    def hold_again(self) -> None:
-        """After a crash between `hold` and the decision: take back what the crash let go."""
+    def recover(self) -> None:
+        """After a crash between `prepare` and the decision: take back what the crash let go."""
 
     def commit(self) -> None:
-        """Apply what `hold` prepared, if the job changes its source. Safe to repeat."""
+        """Apply what `prepare` prepared, if the job changes its source. Safe to repeat."""
 
     def roll_back(self) -> None:
-        """Let go of whatever `hold` took, if anything. Safe to repeat."""
+        """Let go of whatever `prepare` took, if anything. Safe to repeat."""

@@ -35,7 +35,7 @@ class FileSource(SnapshotSource):
                 f"the file cannot be opened ({error.strerror}). Check its path and permissions."
             ) from None
         with file:
-            # Taken first, so that `hold` also notices a change made during the reading.
+            # Taken first, so that `prepare` also notices a change made during the reading.
             self._digest = hashlib.file_digest(file, "sha256").digest()
             if not file.tell():
                 raise InputError("the file is empty. It needs a header at least.")
@@ -45,7 +45,7 @@ class FileSource(SnapshotSource):
     def content_digest(self) -> bytes:
         return self._digest
 
-    def hold(self, removal: Removal) -> None:
+    def prepare(self, removal: Removal) -> None:
         try:
             with self.spec.path.open("rb") as file:
                 if hashlib.file_digest(file, "sha256").digest() == self._digest:

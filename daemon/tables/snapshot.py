@@ -34,7 +34,7 @@ class SnapshotSource(ABC):
 
     - `label`, which names the source at the start of an error;
     - `chunks`, the rows;
-    - `hold`, and also `rehearse` and the other three steps of a commit if it changes its source.
+    - `prepare`, and the other steps of a transaction if it changes its source.
 
     It may replace `new_store`, `place`, `content_digest` and `write`, whose defaults suit a
     database. After `read` it may use `layout` and `store` (the chunks as it gave them, with the
@@ -67,12 +67,12 @@ class SnapshotSource(ABC):
         """
 
     @abstractmethod
-    def hold(self, removal: Removal) -> None: ...
+    def prepare(self, removal: Removal) -> None: ...
 
-    def rehearse(self) -> None:  # noqa: B027
+    def check_privileges(self) -> None:  # noqa: B027
         """Nothing, for a source that is only read."""
 
-    def hold_again(self) -> None:  # noqa: B027
+    def recover(self) -> None:  # noqa: B027
         """Nothing, for a source that is only read."""
 
     def commit(self) -> None:  # noqa: B027

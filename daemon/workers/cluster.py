@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from twinless.daemon.settings.config import Tls
 from twinless.daemon.workers import cluster_side
 from twinless.protocol.crypto.aead import unseal
-from twinless.protocol.engine.script import Compute, Resident
+from twinless.protocol.engine.script import Compute, WorkerState
 from twinless.protocol.errors import InputError, TwinlessError
 
 _CONNECT_SECONDS = 10
@@ -39,7 +39,7 @@ def require_private(address: str) -> None:
 class _Guest:
     """A resident, and its delivery to each worker."""
 
-    resident: Resident | None
+    resident: WorkerState | None
     token: str = field(default_factory=lambda: secrets.token_hex(16))
     deliveries: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
@@ -132,7 +132,7 @@ class Cluster:
     async def _call(self, key: bytes, run: str, work: Compute) -> bytes:
         """A worker that lacks the resident says so, is sent it, and the call is made again."""
         owner = getattr(work.function, "__self__", None)
-        if isinstance(owner, Resident):
+        if isinstance(owner, WorkerState):
             guest = self._guests.setdefault(run, {}).setdefault(id(owner), _Guest(owner))
             order = pickle.dumps((work.function.__name__, work.args))
         else:

@@ -13,7 +13,7 @@ class Executor(Protocol):
     async def compute(self, run: str, work: Compute) -> Any:
         """The result, or a `TwinlessError`. A lost worker is made up for.
 
-        If the function is a `Resident`'s method, each worker is sent that object once.
+        If the function is a `WorkerState`'s method, each worker is sent that object once.
         """
 
     async def forget(self, run: str) -> None:

@@ -38,11 +38,11 @@ class Pool:
         self._idle: list[Worker] = []
 
     async def __aenter__(self) -> Self:
-        self._idle = [self._hire() for _ in range(min(self.capacity, _WARM))]
+        self._idle = [self._spawn() for _ in range(min(self.capacity, _WARM))]
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.gather(*map(self._dismiss, list(self._workers)))
+        await asyncio.gather(*map(self._stop, list(self._workers)))
 
     async def compute(self, run: str, work: Compute) -> Any:
         # Trying again is safe: a call draws its own randomness, and a lost one sent nothing.
@@ -58,7 +58,7 @@ class Pool:
                     if worker.alive:
                         self._idle.append(worker)
                     else:
-                        await self._dismiss(worker)
+                        await self._stop(worker)
         raise TwinlessError(
             f"{_ATTEMPTS} workers in a row died on one batch. Check this machine's free memory."
         )
@@ -73,14 +73,14 @@ class Pool:
             worker = self._idle.pop()
             if worker.alive:
                 return worker
-            await self._dismiss(worker)
-        return self._hire()
+            await self._stop(worker)
+        return self._spawn()
 
-    def _hire(self) -> Worker:
+    def _spawn(self) -> Worker:
         worker = Worker(*_PRELOAD)
         self._workers.add(worker)
         return worker
 
-    async def _dismiss(self, worker: Worker) -> None:
+    async def _stop(self, worker: Worker) -> None:
         self._workers.discard(worker)
         await asyncio.shield(worker.close())

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from twinless.daemon.workers.child import LENGTH, Order
-from twinless.protocol.engine.script import Resident
+from twinless.protocol.engine.script import WorkerState
 
 _BOOT = "from twinless.daemon.workers.child import main; main()"
 
@@ -43,7 +43,7 @@ class Worker:
         self._one_at_a_time = asyncio.Lock()
         self._killed = False
         #: By token. The reference keeps the token, which is the object's id, from being reused.
-        self._residents: dict[int, tuple[str, Resident]] = {}
+        self._residents: dict[int, tuple[str, WorkerState]] = {}
 
     @property
     def alive(self) -> bool:
@@ -53,7 +53,7 @@ class Worker:
         """Calls run in order. Cancelling one that is under way kills the process."""
         async with self._one_at_a_time:
             owner = getattr(function, "__self__", None)
-            if not isinstance(owner, Resident):
+            if not isinstance(owner, WorkerState):
                 return await self._exchange(Order(function, args))
             arriving = None if id(owner) in self._residents else owner
             self._residents[id(owner)] = run, owner

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from twinless.protocol.crypto.hashing import derive
 from twinless.protocol.crypto.identity import PublicKey, SecretKey
-from twinless.protocol.wire.control import Signal, encode_signal
-from twinless.protocol.wire.frames import Channel, Header, enclose
+from twinless.protocol.wire.control import Control, encode_control
+from twinless.protocol.wire.frames import Channel, Header, encrypt_frame
 
 
 class KeyPair(NamedTuple):
@@ -29,22 +29,22 @@ class Keyring:
         self._identity = identity
         self._static = {name: identity.agree(key) for name, key in peers.items()}
 
-    def signal_keys(self, peer: str, run: str) -> KeyPair:
+    def control_keys(self, peer: str, run: str) -> KeyPair:
         secret = self._static[peer]
         return KeyPair(
             derive("signal key", secret, run, self.me, peer),
             derive("signal key", secret, run, peer, self.me),
         )
 
-    def seal_signal(self, peer: str, run: str, epoch: int, signal: Signal) -> bytes:
-        key = self.signal_keys(peer, run).outgoing
-        return enclose(key, Header(Channel.SIGNAL, run, epoch), encode_signal(signal))
+    def seal_control(self, peer: str, run: str, epoch: int, control: Control) -> bytes:
+        key = self.control_keys(peer, run).outgoing
+        return encrypt_frame(key, Header(Channel.CONTROL, run, epoch), encode_control(control))
 
     def session_keys(
         self, peer: str, run: str, epoch: int, ours: SecretKey, theirs: PublicKey
     ) -> KeyPair:
         """Raises ValueError if `theirs` is no usable key."""
-        outgoing, incoming = self.signal_keys(peer, run)
+        outgoing, incoming = self.control_keys(peer, run)
         both = (str(epoch), ours.agree(theirs))
         our_half = (ours.public.point, ours.agree(self.peers[peer]))
         their_half = (theirs.point, self._identity.agree(theirs))

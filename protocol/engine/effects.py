@@ -5,20 +5,20 @@ from typing import TypeAlias
 
 from pydantic import BaseModel
 
-from twinless.protocol.engine.script import Compute, Consult
-from twinless.protocol.parties import Cast
+from twinless.protocol.engine.script import Compute, OnTable
+from twinless.protocol.parties import Parties
 from twinless.protocol.run.states import State
 from twinless.protocol.wire.control import Abort
 from twinless.protocol.wire.terms import Terms
 
 
 @dataclass(frozen=True)
-class Brief:
+class RunParams:
     """A run, and what this party's own settings say about it."""
 
     run: str
     job: str
-    cast: Cast
+    parties: Parties
     terms: Terms
     dry_run: bool = False
     #: The names of this party's bags that have a single column.
@@ -31,7 +31,7 @@ class Brief:
     greeting_patience: float = 20
 
 
-class Tally(BaseModel, frozen=True):
+class Counts(BaseModel, frozen=True):
     """A run's counts at one party."""
 
     rows: int
@@ -48,7 +48,7 @@ class Checkpoint(BaseModel, frozen=True):
 
     state: State = State.WAITING
     epoch: int = 0
-    tally: Tally | None = None
+    tally: Counts | None = None
     abort: Abort | None = None
 
 
@@ -72,7 +72,7 @@ class Call:
     """Start the work, and hand its result or its error to `Party.returned`."""
 
     ticket: int
-    work: Compute | Consult
+    work: Compute | OnTable
 
 
 @dataclass(frozen=True)

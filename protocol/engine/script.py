@@ -18,7 +18,7 @@ from twinless.protocol.errors import bad_message
 from twinless.protocol.wire.codec import Message
 
 if TYPE_CHECKING:
-    from twinless.protocol.run.data import Holding
+    from twinless.protocol.run.data import RunData
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
@@ -28,7 +28,7 @@ P = ParamSpec("P")
 MAX_MESSAGE_BYTES = 12 * 2**20
 
 
-class Resident:
+class WorkerState:
     """An object with keys, which goes to each worker once rather than with every call.
 
     `compute(resident.method, ...)` runs on the worker's own copy, which may cache what it unpacks
@@ -60,8 +60,8 @@ class Compute:
 
 
 @dataclass(frozen=True)
-class Consult:
-    """Call a function on the party's `Holding`, in the process that holds its table."""
+class OnTable:
+    """Call a function on the party's `RunData`, in the process that holds its table."""
 
     function: Callable[..., Any]
     args: tuple[Any, ...]
@@ -79,7 +79,7 @@ class Advance:
     total: int
 
 
-Wait: TypeAlias = Send | Receive | Compute | Consult | Together | Advance
+Wait: TypeAlias = Send | Receive | Compute | OnTable | Together | Advance
 Script: TypeAlias = Generator[Wait, Any, T]
 
 
@@ -97,16 +97,16 @@ def receive(peer: str, kind: type[M], index: int = 0) -> Script[M]:
 
 
 def compute(function: Callable[P, T], *args: P.args, **_: P.kwargs) -> Script[T]:
-    """Run a module's function or a `Resident`'s method on a worker; arguments by position."""
+    """Run a module's function or a `WorkerState`'s method on a worker; arguments by position."""
     result: T = yield Compute(function, args)
     return result
 
 
-def consult(
-    function: Callable[Concatenate["Holding", P], T], *args: P.args, **_: P.kwargs
+def on_table(
+    function: Callable[Concatenate["RunData", P], T], *args: P.args, **_: P.kwargs
 ) -> Script[T]:
     """Run `function(holding, *args)` where the table is. Calls run one at a time, in order."""
-    result: T = yield Consult(function, args)
+    result: T = yield OnTable(function, args)
     return result
 
 

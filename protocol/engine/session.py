@@ -12,18 +12,18 @@ from twinless.protocol.crypto.identity import PublicKey, SecretKey
 from twinless.protocol.crypto.keys import Keyring
 from twinless.protocol.engine.effects import Call, Effect, Transmit
 from twinless.protocol.engine.scheduler import Resume, Scheduler
-from twinless.protocol.engine.script import Advance, Compute, Consult, Receive, Send, Wait
+from twinless.protocol.engine.script import Advance, Compute, OnTable, Receive, Send, Wait
 from twinless.protocol.errors import bad_message
-from twinless.protocol.wire.channel import Link
+from twinless.protocol.wire.channel import ReliableChannel
 from twinless.protocol.wire.codec import pack, unpack
 from twinless.protocol.wire.frames import Channel, Header
 
 #: What one peer's unread letters may weigh. Past it they go unacknowledged, and so come again.
 MAX_UNREAD_BYTES = 512 * 2**20
-_LETTER_OVERHEAD = 4096  # so that a flood of empty letters is bounded too
+_MESSAGE_OVERHEAD = 4096  # so that a flood of empty letters is bounded too
 
 
-def decode_letter(peer: str, letter: bytes) -> tuple[Receive, bytes]:
+def decode_data(peer: str, letter: bytes) -> tuple[Receive, bytes]:
     """The wait that a letter satisfies, and its body."""
     try:
         match unpack(letter):
@@ -49,7 +49,7 @@ class Session:
         self.public_key = self._ephemeral.public
         self.scheduler = Scheduler(self._serve)
         self.progress = Advance(0, 0)
-        self.links: dict[str, Link] = {}
+        self.channels: dict[str, ReliableChannel] = {}
         self._unsent: defaultdict[str, deque[tuple[Send, Resume]]] = defaultdict(deque)
         self._unread: dict[Receive, bytes] = {}
         self._unread_bytes: Counter[str] = Counter()
@@ -64,11 +64,11 @@ class Session:
             )
         except ValueError:
             raise bad_message(peer, "an unusable key") from None
-        self.links[peer] = Link(keys, self._run, self._epoch)
+        self.channels[peer] = ReliableChannel(keys, self._run, self._epoch)
 
     def close(self) -> None:
         """Let go of keys, frames and scripts now. On their cycles they could linger for long."""
-        for held in (self.links, self._unsent, self._unread, self._readers, self._calls):
+        for held in (self.channels, self._unsent, self._unread, self._readers, self._calls):
             held.clear()
         del self._ephemeral
 
@@ -77,12 +77,12 @@ class Session:
         blocked = [peer for peer, queue in self._unsent.items() if queue]
         return sorted({wait.peer for wait in self._readers}.union(blocked))
 
-    def beat(self) -> bool:
+    def heartbeat(self) -> bool:
         """Send every peer a beat. True if this party has been at work since the last."""
         busy = self._worked or bool(self._calls)
         self._worked = False
-        for peer, link in self.links.items():
-            self._emit(Transmit(peer, link.beat(busy=busy)))
+        for peer, channel in self.channels.items():
+            self._emit(Transmit(peer, channel.heartbeat(busy=busy)))
         return busy
 
     def receive(self, peer: str, header: Header, frame: bytes) -> bool | None:
@@ -90,19 +90,19 @@ class Session:
 
         None if it proves nothing (a repeat, a forgery); otherwise whether it shows progress.
         """
-        link = self.links.get(peer)
-        if link is None or header.epoch != self._epoch:
+        channel = self.channels.get(peer)
+        if channel is None or header.epoch != self._epoch:
             return None
         try:
-            if header.channel is Channel.BEAT:
-                return self._take_beat(peer, link, header, frame)
+            if header.channel is Channel.HEARTBEAT:
+                return self._take_heartbeat(peer, channel, header, frame)
             full = self._unread_bytes[peer] > MAX_UNREAD_BYTES
-            letter = None if full else link.receive(header, frame)
+            letter = None if full else channel.receive(header, frame)
         except ValueError:
             return None
         if letter is None:
             return None
-        self._deliver(*decode_letter(peer, letter))
+        self._deliver(*decode_data(peer, letter))
         return True
 
     def expects(self, ticket: int) -> bool:
@@ -112,15 +112,17 @@ class Session:
         self._worked = True
         self._calls.pop(ticket)(result)
 
-    def _take_beat(self, peer: str, link: Link, header: Header, frame: bytes) -> bool | None:
-        heard = link.hear(header, frame)
+    def _take_heartbeat(
+        self, peer: str, channel: ReliableChannel, header: Header, frame: bytes
+    ) -> bool | None:
+        heard = channel.hear(header, frame)
         if heard is None:
             return None
-        beat, lost = heard
+        heartbeat, lost = heard
         for again in lost:
             self._emit(Transmit(peer, again))
         self._flush(peer)
-        return beat.busy
+        return heartbeat.busy
 
     def _deliver(self, wait: Receive, body: bytes) -> None:
         if wait in self._readers:
@@ -129,13 +131,13 @@ class Session:
             raise bad_message(wait.peer, "two versions of one message")
         else:
             self._unread[wait] = body
-            self._unread_bytes[wait.peer] += len(body) + _LETTER_OVERHEAD
+            self._unread_bytes[wait.peer] += len(body) + _MESSAGE_OVERHEAD
 
     def _flush(self, peer: str) -> None:
-        link, queue = self.links[peer], self._unsent[peer]
-        while queue and link.has_room:
+        channel, queue = self.channels[peer], self._unsent[peer]
+        while queue and channel.has_room:
             letter, resume = queue.popleft()
-            self._emit(Transmit(peer, link.send(pack((letter.kind, letter.index, letter.body)))))
+            self._emit(Transmit(peer, channel.send(pack((letter.kind, letter.index, letter.body)))))
             resume(None)
 
     def _serve(self, wait: Wait, resume: Resume) -> None:
@@ -145,11 +147,11 @@ class Session:
                 self._flush(peer)
             case Receive(peer=peer) if wait in self._unread:
                 body = self._unread.pop(wait)
-                self._unread_bytes[peer] -= len(body) + _LETTER_OVERHEAD
+                self._unread_bytes[peer] -= len(body) + _MESSAGE_OVERHEAD
                 resume(body)
             case Receive():
                 self._readers[wait] = resume
-            case Compute() | Consult():
+            case Compute() | OnTable():
                 ticket = next(self._tickets)
                 self._calls[ticket] = resume
                 self._emit(Call(ticket, wait))

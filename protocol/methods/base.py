@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 from twinless.protocol.engine.script import Script
-from twinless.protocol.parties import Cast
+from twinless.protocol.parties import Parties
 
 TAG_BYTES = 16
 #: The most terms that one party may add into a row's fingerprint.
@@ -16,7 +16,7 @@ MAX_TERMS = 1024
 Term = tuple[bytes, Iterable[bytes]]
 
 
-class Fold(Protocol):
+class MultisetHash(Protocol):
     """Hashes a row's terms and combines them, in any order, into its fingerprint."""
 
     @property
@@ -31,7 +31,7 @@ class Fold(Protocol):
 class Setting:
     """What a method knows of the run."""
 
-    cast: Cast
+    parties: Parties
     #: The number of aligned rows, at least 1.
     rows: int
     #: Whether the leader fills a bag that spans parties. If not, its rows have a single term.
@@ -47,7 +47,7 @@ class Method(ABC):
     batch_rows: ClassVar[int]
 
     @abstractmethod
-    def fold(self) -> Fold: ...
+    def fold(self) -> MultisetHash: ...
 
     @abstractmethod
     def set_up(self) -> Script[None]:

@@ -21,7 +21,7 @@ from twinless.protocol.methods.limbs import (
 
 
 @dataclass(frozen=True)
-class SumFold:
+class SumHash:
     """The sum, over the integers, of the terms' keyed hashes."""
 
     hash_bytes: int
@@ -51,7 +51,7 @@ class SumFold:
 
 
 @dataclass(frozen=True)
-class ProductFold:
+class ProductHash:
     """The product of the terms, each hashed to a square modulo `prime`."""
 
     prime: mpz

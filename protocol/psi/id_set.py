@@ -21,7 +21,7 @@ _RECORD_VERSION = b"\x01"
 _PROOF_STEP = 2**18
 
 
-class Roster:
+class IdSet:
     """An attempt at alignment is `begin`, `mark` and `finish`. One cut short changes nothing."""
 
     #: The source positions of the common rows, in the agreed order. Set by `finish` or `restore`.

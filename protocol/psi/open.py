@@ -2,20 +2,20 @@
 
 from twinless.protocol.digests import DIGEST_BYTES, as_digests, sort_order
 from twinless.protocol.engine.script import Script, compute
-from twinless.protocol.parties import Cast
+from twinless.protocol.parties import Parties
 from twinless.protocol.psi.shards import Shard, fetch_list, offer_list
 
 
-def intersect(cast: Cast, shard: Shard) -> Script[bytes]:
+def intersect(parties: Parties, shard: Shard) -> Script[bytes]:
     """The common digests at the leader, and nothing at a follower."""
     common = b""
-    if cast.leads:
+    if parties.leads:
         common = shard.digests
-        for peer in cast.followers:
+        for peer in parties.followers:
             theirs = yield from fetch_list(peer, shard.sizes[peer], shard.number)
             common = yield from compute(_held_by_both, common, theirs)
     else:
-        yield from offer_list(cast.leader, shard.digests, shard.number)
+        yield from offer_list(parties.leader, shard.digests, shard.number)
     yield from shard.report(1, 1)
     return common
 

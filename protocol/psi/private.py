@@ -18,7 +18,7 @@ from twinless.protocol.crypto.hashing import split
 from twinless.protocol.digests import DIGEST_BYTES, as_digests
 from twinless.protocol.engine.script import Script, compute, receive, send, together
 from twinless.protocol.errors import bad_message
-from twinless.protocol.parties import Cast
+from twinless.protocol.parties import Parties
 from twinless.protocol.psi import okvs, oprf
 from twinless.protocol.psi.shards import Shard, sized
 from twinless.protocol.wire.codec import Message
@@ -38,27 +38,27 @@ class IdStore(Message):
     cells: bytes
 
 
-def intersect(cast: Cast, shard: Shard, window: int) -> Script[bytes]:
+def intersect(parties: Parties, shard: Shard, window: int) -> Script[bytes]:
     """The common digests at the leader, and nothing at a follower."""
-    side = _Side(cast, shard, window)
-    return side.lead() if cast.leads else side.follow()
+    side = _Side(parties, shard, window)
+    return side.lead() if parties.leads else side.follow()
 
 
 class _Side:
     """One party's part in one shard. No key or blind outlives it."""
 
-    def __init__(self, cast: Cast, shard: Shard, window: int) -> None:
-        self._cast = cast
+    def __init__(self, parties: Parties, shard: Shard, window: int) -> None:
+        self._parties = parties
         self._shard = shard
         self._window = window
         self._domain = b"ids" if shard.number else b"id sets"
         self._pieces = split(shard.digests, PIECE_IDS * DIGEST_BYTES)
         self._done = 0
-        handled = (cast.me,) if cast.leads else cast.parties
+        handled = (parties.me,) if parties.leads else parties.names
         self._steps = sum(self._piece_count(party) for party in handled)
 
     def lead(self) -> Script[bytes]:
-        followers = self._cast.followers
+        followers = self._parties.followers
         keys = dict.fromkeys(followers, mpz(1))
         asking = (self._ask(piece, keys, okvs.ENTRY_BYTES) for piece in range(len(self._pieces)))
         entries, stores = yield from _both(
@@ -71,7 +71,7 @@ class _Side:
         return (yield from compute(_cancelling, self._shard.digests, residues))
 
     def follow(self) -> Script[bytes]:
-        keys = {peer: random_scalar() for peer in self._cast.peers}
+        keys = {peer: random_scalar() for peer in self._parties.peers}
         serving = together(self._serve(peer, key) for peer, key in keys.items())
         yield from _both(serving, self._send_store(keys))
         return b""
@@ -82,13 +82,13 @@ class _Side:
         )
         entries, *shares = zip(*pieces, strict=True)
         cells = yield from compute(okvs.encode, entries, shares)
-        yield from send(self._cast.leader, IdStore(cells=cells), self._shard.number)
+        yield from send(self._parties.leader, IdStore(cells=cells), self._shard.number)
 
     def _entries(self, piece: int, keys: Mapping[str, mpz]) -> Script[list[bytes]]:
         """A piece of the store's entries, and then of the outputs with each other follower."""
-        digests, key = self._pieces[piece], keys[self._cast.leader]
+        digests, key = self._pieces[piece], keys[self._parties.leader]
         entries = yield from compute(oprf.outputs, self._domain, digests, key, okvs.ENTRY_BYTES)
-        pair_keys = {peer: keys[peer] for peer in self._cast.other_followers}
+        pair_keys = {peer: keys[peer] for peer in self._parties.other_followers}
         return [entries, *(yield from self._ask(piece, pair_keys, okvs.VALUE_BYTES))]
 
     def _receive_store(self, peer: str) -> Script[bytes]:
@@ -97,7 +97,7 @@ class _Side:
 
     def _ask(self, piece: int, keys: Mapping[str, mpz], size: int) -> Script[list[bytes]]:
         """For each peer in `keys`, the outputs under the product of its key and the one given."""
-        digests, index = self._pieces[piece], self._index(self._cast.me, piece)
+        digests, index = self._pieces[piece], self._index(self._parties.me, piece)
         blind = random_scalar()
 
         def ask_one(peer: str, points: bytes) -> Script[bytes]:

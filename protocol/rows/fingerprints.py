@@ -3,7 +3,7 @@
     one term for all the bags that only this party fills:  H(own key, their joint encoding)
     one term for each cell of a bag that spans parties:     H(key of the run and the bag, value)
 
-A method's `Fold` hashes the terms and combines them by a commutative operation, so within a
+A method's `MultisetHash` hashes the terms and combines them by a commutative operation, so within a
 spanning bag it does not matter which column, or which party, holds a value.
 """
 
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from twinless.protocol.crypto.hashing import derive
 from twinless.protocol.errors import InputError
-from twinless.protocol.methods.base import MAX_TERMS, Fold, Term
+from twinless.protocol.methods.base import MAX_TERMS, MultisetHash, Term
 from twinless.protocol.rows.table import Positions, Snapshot
 from twinless.protocol.wire.terms import EVERYTHING, bag_label
 
@@ -71,7 +71,7 @@ class Fingerprints:
     """The fingerprints of the common rows, in the agreed order, from chunks in source order."""
 
     def __init__(
-        self, bags: Bags, fold: Fold, own_key: bytes, run_key: bytes, slots: Positions
+        self, bags: Bags, fold: MultisetHash, own_key: bytes, run_key: bytes, slots: Positions
     ) -> None:
         """`slots` gives each source row's place in the agreed order, or -1."""
         self._bags, self._fold, self._own_key, self._slots = bags, fold, own_key, slots
@@ -79,7 +79,7 @@ class Fingerprints:
         common = int(np.count_nonzero(slots >= 0))
         self.values = np.empty(common, f"V{fold.width}")
         #: A quick hash of each row's own bags, for the check that a removed row leaves a twin.
-        self.likeness: NDArray[np.uint64] = np.zeros(common, np.uint64)
+        self.local_hash: NDArray[np.uint64] = np.zeros(common, np.uint64)
         self.rows_seen = 0
 
     def add(self, cells: pl.DataFrame) -> None:
@@ -92,7 +92,7 @@ class Fingerprints:
             return
         own = self._bags.own_cells(cells)
         if own.width:
-            self.likeness[slots] = own.hash_rows().to_numpy()
+            self.local_hash[slots] = own.hash_rows().to_numpy()
         self.values[slots] = np.frombuffer(self._fold(self._terms(own, cells)), self.values.dtype)
 
     def _terms(self, own: pl.DataFrame, cells: pl.DataFrame) -> Iterator[Term]:

@@ -56,13 +56,13 @@ def decode_list(leader: str, bits: bytes, common: int) -> Mask:
     return removed[:common]
 
 
-def find_twins(leader: str, likeness: NDArray[np.uint64], removed: Mask) -> Mask:
+def find_twins(leader: str, local_hash: NDArray[np.uint64], removed: Mask) -> Mask:
     """The kept slots that look like a removed one in this party's own bags; each needs one."""
-    gone, _ = np.unique(likeness[removed], return_counts=True)  # by sorting, which is far leaner
+    gone, _ = np.unique(local_hash[removed], return_counts=True)  # by sorting, which is far leaner
     if not len(gone):
         return np.zeros_like(removed)
-    nearest = np.searchsorted(gone, likeness).clip(max=len(gone) - 1)
-    twins: Mask = (gone[nearest] == likeness) & ~removed
+    nearest = np.searchsorted(gone, local_hash).clip(max=len(gone) - 1)
+    twins: Mask = (gone[nearest] == local_hash) & ~removed
     if not np.bincount(nearest[twins], minlength=len(gone)).all():
         raise TwinlessError(
             f"{leader} asked to remove a row that would leave no twin here, which the protocol "
@@ -74,15 +74,15 @@ def find_twins(leader: str, likeness: NDArray[np.uint64], removed: Mask) -> Mask
 
 
 def check_survivors(
-    leader: str, likeness: NDArray[np.uint64], named: Mask, commanded: Mask
+    leader: str, local_hash: NDArray[np.uint64], named: Mask, commanded: Mask
 ) -> None:
     """For a leader that may not know which slots earlier commands have named.
 
     A follower cannot see the groups. So no slot that is `named` for the first time may look like
     one that this run's commands leave standing, but earlier ones did not.
     """
-    fallen = likeness[commanded & ~named]
-    if len(fallen) and np.isin(likeness[named & ~commanded], fallen).any():
+    fallen = local_hash[commanded & ~named]
+    if len(fallen) and np.isin(local_hash[named & ~commanded], fallen).any():
         raise TwinlessError(
             f"{leader} keeps rows that earlier removal commands have named, and its record of "
             "those differs from ours, so a group could lose every row. Take the named rows out of "

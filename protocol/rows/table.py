@@ -66,7 +66,7 @@ class Table(Protocol):
         """The IDs that a request names, in the form that `ids` gives."""
 
 
-class Outlet(Protocol):
+class OutputTransaction(Protocol):
     """Where a removal takes effect."""
 
     def commanded(self) -> Positions:
@@ -78,7 +78,7 @@ class Outlet(Protocol):
     def prepare(self, removal: Removal) -> None:
         """Make sure that the removal can be committed, even after a crash, but show nothing yet."""
 
-    def hold_again(self) -> None:
+    def recover(self) -> None:
         """After a crash between `prepare` and the decision: take back what the crash let go."""
 
     def roll_back(self) -> None:

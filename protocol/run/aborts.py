@@ -24,7 +24,7 @@ _EXPLANATIONS = {
 }
 
 
-class Hearsay(TwinlessError):
+class RemoteError(TwinlessError):
     """A failure of which this party knows only what `finder` told it."""
 
     def __init__(self, text: str, abort: Abort) -> None:
@@ -47,7 +47,7 @@ def from_abort(abort: Abort, terms: Terms) -> TwinlessError:
         ours = terms.plain().get(abort.term, abort.value)
         if ours != abort.value:
             return differs(abort.finder, abort.term, ours, abort.value)
-    return Hearsay(_EXPLANATIONS[abort.reason].format(**abort.model_dump()), abort)
+    return RemoteError(_EXPLANATIONS[abort.reason].format(**abort.model_dump()), abort)
 
 
 def absent(peer: str, seconds: float, *, wrong_key: bool) -> TwinlessError:

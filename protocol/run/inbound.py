@@ -10,35 +10,43 @@ from twinless.protocol.wire.control import (
     Abort,
     Commit,
     Committed,
+    Control,
     Hello,
     Mismatch,
     Rejoin,
-    Signal,
     Vote,
-    decode_signal,
+    decode_control,
 )
-from twinless.protocol.wire.frames import WIRE_VERSION, Channel, Header, disclose, enclose
+from twinless.protocol.wire.frames import (
+    WIRE_VERSION,
+    Channel,
+    Header,
+    decrypt_frame,
+    encrypt_frame,
+)
 
 #: Room for a greeting with as many bags as there can be columns.
-MAX_SIGNAL_BYTES = 2**18
+MAX_CONTROL_BYTES = 2**18
 
 
 @dataclass(frozen=True)
-class Arrival:
+class InboundFrame:
     peer: str
     header: Header
     frame: bytes
     #: None for a letter or a beat, which only the run's session can open.
-    signal: Signal | Mismatch | None = None
+    control: Control | Mismatch | None = None
 
     @property
     def invites(self) -> bool:
         """Whether this is a leader opening an epoch."""
-        hello = self.signal
+        hello = self.control
         return isinstance(hello, Hello) and hello.leader == self.peer and self.header.epoch > 0
 
 
-def screen(keyring: Keyring, peer: str, frame: bytes) -> tuple[Arrival | None, bytes | None]:
+def inspect_frame(
+    keyring: Keyring, peer: str, frame: bytes
+) -> tuple[InboundFrame | None, bytes | None]:
     """What `frame` is, if anything, and a notice for `peer` if its key or version is wrong."""
     try:
         header = Header.parse(frame)
@@ -47,45 +55,45 @@ def screen(keyring: Keyring, peer: str, frame: bytes) -> tuple[Arrival | None, b
     if peer not in keyring.peers:
         return None, None
     ours = header.version == WIRE_VERSION
-    if header.channel in (Channel.LETTER, Channel.BEAT):
-        return (Arrival(peer, header, frame) if ours else None), None
+    if header.channel in (Channel.DATA, Channel.HEARTBEAT):
+        return (InboundFrame(peer, header, frame) if ours else None), None
     if header.channel is Channel.WRONG_KEY:
-        return Arrival(peer, header, frame, Mismatch(what="key", version=header.version)), None
+        return InboundFrame(peer, header, frame, Mismatch(what="key", version=header.version)), None
 
-    if len(frame) > MAX_SIGNAL_BYTES:
+    if len(frame) > MAX_CONTROL_BYTES:
         return None, None
 
-    keys = keyring.signal_keys(peer, header.run)
-    answerable = header.channel is Channel.SIGNAL
+    keys = keyring.control_keys(peer, header.run)
+    answerable = header.channel is Channel.CONTROL
     try:
-        body = disclose(keys.incoming, frame)
+        body = decrypt_frame(keys.incoming, frame)
     except ValueError:
         notice = Header(Channel.WRONG_KEY, header.run, header.epoch).pack()
         return None, (notice if answerable else None)
     if not ours:
-        notice = enclose(keys.outgoing, Header(Channel.WRONG_VERSION, header.run, 0), b"")
+        notice = encrypt_frame(keys.outgoing, Header(Channel.WRONG_VERSION, header.run, 0), b"")
         mismatch = Mismatch(what="version", version=header.version)
-        return Arrival(peer, header, frame, mismatch), (notice if answerable else None)
+        return InboundFrame(peer, header, frame, mismatch), (notice if answerable else None)
     try:
-        return Arrival(peer, header, frame, decode_signal(body)), None
+        return InboundFrame(peer, header, frame, decode_control(body)), None
     except ValueError:
         return None, None
 
 
-def answer_for_past(arrival: Arrival, past: Checkpoint) -> Signal | None:
+def answer_for_past(inbound: InboundFrame, past: Checkpoint) -> Control | None:
     """Tell a party of a run that is over here, and that evidently does not know, how it ended."""
-    signal = arrival.signal
-    if past.state is State.DONE and isinstance(signal, Vote | Rejoin):
-        return Commit() if arrival.header.epoch == past.epoch else None
-    if past.state is State.DONE and isinstance(signal, Commit):
+    control = inbound.control
+    if past.state is State.DONE and isinstance(control, Vote | Rejoin):
+        return Commit() if inbound.header.epoch == past.epoch else None
+    if past.state is State.DONE and isinstance(control, Commit):
         return Committed()
-    asks = isinstance(signal, Hello | Rejoin | Vote) or arrival.header.channel is Channel.BEAT
+    asks = isinstance(control, Hello | Rejoin | Vote) or inbound.header.channel is Channel.HEARTBEAT
     return past.abort if past.state is State.FAILED and asks else None
 
 
-def answer_for_unknown(arrival: Arrival, me: str) -> Signal | None:
+def answer_for_unknown(inbound: InboundFrame, me: str) -> Control | None:
     """Release a follower that waits on a run of ours which our journal does not have."""
-    signal = arrival.signal
-    if isinstance(signal, Rejoin | Vote) or (isinstance(signal, Hello) and signal.leader == me):
+    control = inbound.control
+    if isinstance(control, Rejoin | Vote) or (isinstance(control, Hello) and control.leader == me):
         return Abort(reason=Reason.UNKNOWN_RUN, finder=me, culprit=me)
     return None

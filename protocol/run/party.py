@@ -13,11 +13,11 @@ from typing import Any
 
 from twinless.protocol.crypto.keys import Keyring
 from twinless.protocol.engine.effects import (
-    Brief,
     Checkpoint,
     Effect,
     Halt,
     Record,
+    RunParams,
     Settle,
     Transmit,
 )
@@ -26,18 +26,18 @@ from twinless.protocol.engine.session import Session
 from twinless.protocol.errors import Reason, TwinlessError, bad_message
 from twinless.protocol.methods.choice import MethodFactory, choose_method
 from twinless.protocol.run.aborts import from_abort, to_abort
-from twinless.protocol.run.inbound import Arrival
+from twinless.protocol.run.inbound import InboundFrame
 from twinless.protocol.run.stages import Stages
 from twinless.protocol.run.states import COMMITTED, FOLLOWER_MOVES, LEADER_MOVES, OVER, Event, State
-from twinless.protocol.run.timeouts import Watch
+from twinless.protocol.run.timeouts import Timeouts
 from twinless.protocol.wire.control import (
     Abort,
     Commit,
     Committed,
+    Control,
     Hello,
     Mismatch,
     Rejoin,
-    Signal,
     Vote,
 )
 from twinless.protocol.wire.frames import WIRE_VERSION
@@ -54,27 +54,32 @@ FORCE_SECONDS = 3
 class Party:
     def __init__(
         self,
-        brief: Brief,
+        params: RunParams,
         keyring: Keyring,
         checkpoint: Checkpoint,
         now: float,
         method: MethodFactory = choose_method,
     ) -> None:
-        self.brief, self._cast, self._keyring, self._method = brief, brief.cast, keyring, method
+        self.params, self._parties, self._keyring, self._method = (
+            params,
+            params.parties,
+            keyring,
+            method,
+        )
         self.state, self.epoch, self.tally = checkpoint.state, checkpoint.epoch, checkpoint.tally
         #: To be carried out in order.
         self.effects: deque[Effect] = deque()
         self._abort = checkpoint.abort
         #: Why this party gave up, or would if it were not prepared. `_abort` is for the peers.
-        self.error = from_abort(self._abort, brief.terms) if self._abort else None
+        self.error = from_abort(self._abort, params.terms) if self._abort else None
         self._forced_at = inf
         #: At the leader: followers that have yet to vote, and to confirm the commit.
-        self._unvoted = set(self._cast.followers)
-        self.unconfirmed = set(self._cast.followers)
-        self._moves = LEADER_MOVES if self._cast.leads else FOLLOWER_MOVES
+        self._unvoted = set(self._parties.followers)
+        self.unconfirmed = set(self._parties.followers)
+        self._moves = LEADER_MOVES if self._parties.leads else FOLLOWER_MOVES
         self._tickets = count()
         self._now = now
-        self._watch = Watch(brief, now)
+        self._timeouts = Timeouts(params, now)
         self._session, self._stages = self._blank()
 
     @property
@@ -98,18 +103,18 @@ class Party:
         self._forced_at = min(self._forced_at, now)
         self.fail(error, now)
 
-    def receive(self, arrival: Arrival, now: float) -> None:
-        if arrival.peer not in self._cast.peers:
+    def receive(self, inbound: InboundFrame, now: float) -> None:
+        if inbound.peer not in self._parties.peers:
             return
         with self._at(now):
-            if arrival.signal is not None:
-                self._on_signal(arrival, arrival.signal)
+            if inbound.control is not None:
+                self._on_control(inbound, inbound.control)
                 return
-            progress = self._session.receive(arrival.peer, arrival.header, arrival.frame)
+            progress = self._session.receive(inbound.peer, inbound.header, inbound.frame)
             if progress is not None:
-                self._watch.heard(arrival.peer, now)
+                self._timeouts.heard(inbound.peer, now)
             if progress:
-                self._watch.progress(now)
+                self._timeouts.progress(now)
 
     def returned(self, ticket: int, result: Any, now: float) -> None:
         """A `Call` has come back, with its value or with a `TwinlessError`."""
@@ -127,8 +132,8 @@ class Party:
     def tick(self, now: float) -> None:
         """Repeat whatever is unanswered, and give up on whoever has been silent too long."""
         with self._at(now):
-            if self._session.beat():
-                self._watch.progress(now)
+            if self._session.heartbeat():
+                self._timeouts.progress(now)
             self._ask()
             self._check_patience()
 
@@ -143,7 +148,7 @@ class Party:
             if self.state is State.PREPARED and not self.error:
                 self.error = error
                 self._ask()
-            self._give_up(Event.FAIL, error, to_abort(error, self._cast.me))
+            self._give_up(Event.FAIL, error, to_abort(error, self._parties.me))
 
     # Moves
 
@@ -175,16 +180,16 @@ class Party:
             case State.VOTING:
                 self._play(self._stages.put_to_vote(), self._count_votes)
             case State.PREPARED if event is Event.START:
-                self._play(self._stages.hold_again(), lambda: None)
+                self._play(self._stages.recover(), lambda: None)
             case State.COMMITTING | State.ABORTING:
                 self.effects.append(Settle(commit=self.state is State.COMMITTING))
             case State.CONFIRMING:
-                self._watch = Watch(self.brief, self._now)
+                self._timeouts = Timeouts(self.params, self._now)
                 self._count_confirmations()
             case State.DONE:
                 self._end_epoch()
-                if not self._cast.leads:
-                    self._tell(self._cast.leader, Committed())
+                if not self._parties.leads:
+                    self._tell(self._parties.leader, Committed())
             case state if script := self._stages.script_for(state):
                 self._play(script, lambda: self._move(Event.FINISH))
 
@@ -197,8 +202,8 @@ class Party:
 
     def _blank(self) -> tuple[Session, Stages]:
         emit = self.effects.append
-        session = Session(self._keyring, self.brief.run, self.epoch, emit, self._tickets)
-        return session, Stages(self.brief, self._method)
+        session = Session(self._keyring, self.params.run, self.epoch, emit, self._tickets)
+        return session, Stages(self.params, self._method)
 
     def _end_epoch(self) -> None:
         self.effects.append(Halt())
@@ -213,40 +218,40 @@ class Party:
                 Reason.STALLED,
             )
         self.epoch, self.tally = epoch, None
-        self._unvoted = set(self._cast.followers)
-        self._watch = Watch(self.brief, self._now)
+        self._unvoted = set(self._parties.followers)
+        self._timeouts = Timeouts(self.params, self._now)
         self._end_epoch()
 
     def _give_up(self, event: Event, error: TwinlessError, abort: Abort) -> None:
         if (self.state, event) not in self._moves:
             return
         self.error, self._abort = self.error or error, abort
-        peers_know_of_run = self.epoch or not self._cast.leads
+        peers_know_of_run = self.epoch or not self._parties.leads
         if event is Event.FAIL and peers_know_of_run:
-            for peer in self._cast.peers:
+            for peer in self._parties.peers:
                 self._tell(peer, abort)
         self._end_epoch()
         self._move(event)
 
     # Signals
 
-    def _tell(self, peer: str, signal: Signal) -> None:
-        frame = self._keyring.seal_signal(peer, self.brief.run, self.epoch, signal)
+    def _tell(self, peer: str, control: Control) -> None:
+        frame = self._keyring.seal_control(peer, self.params.run, self.epoch, control)
         self.effects.append(Transmit(peer, frame))
 
     def _greet(self, peer: str) -> None:
         hello = Hello(
-            job=self.brief.job,
-            leader=self._cast.leader,
-            dry_run=self.brief.dry_run,
-            terms=self.brief.terms,
+            job=self.params.job,
+            leader=self._parties.leader,
+            dry_run=self.params.dry_run,
+            terms=self.params.terms,
             ephemeral=self._session.public_key.point,
-            heard=peer in self._session.links,
+            heard=peer in self._session.channels,
         )
         self._tell(peer, hello)
 
     def _ungreeted(self) -> list[str]:
-        return [peer for peer in self._cast.peers if peer not in self._session.links]
+        return [peer for peer in self._parties.peers if peer not in self._session.channels]
 
     def _ask(self) -> None:
         """Send the signal whose answer this state awaits."""
@@ -254,26 +259,26 @@ class Party:
             for peer in self._ungreeted():
                 self._greet(peer)
         elif self.state is State.REJOINING:
-            self._tell(self._cast.leader, Rejoin())
+            self._tell(self._parties.leader, Rejoin())
         elif self.state is State.PREPARED:
             # Only a new epoch frees a follower that wants out. One that has restarted asks for it
             # too: it has lost its table's locks, and letters that a slower follower may need.
-            stands = self._session.links and not self.error
-            self._tell(self._cast.leader, Vote() if stands else Rejoin())
-        elif self.state in COMMITTED and self.state is not State.DONE and self._cast.leads:
+            stands = self._session.channels and not self.error
+            self._tell(self._parties.leader, Vote() if stands else Rejoin())
+        elif self.state in COMMITTED and self.state is not State.DONE and self._parties.leads:
             for peer in sorted(self.unconfirmed):
                 self._tell(peer, Commit())
 
-    def _on_signal(self, arrival: Arrival, signal: Signal | Mismatch) -> None:
-        peer, current = arrival.peer, arrival.header.epoch == self.epoch
-        from_leader = peer == self._cast.leader
-        match signal:
+    def _on_control(self, inbound: InboundFrame, control: Control | Mismatch) -> None:
+        peer, current = inbound.peer, inbound.header.epoch == self.epoch
+        from_leader = peer == self._parties.leader
+        match control:
             case Hello():
-                if from_leader and arrival.header.epoch > self.epoch:
-                    self._move(Event.NEW_EPOCH, arrival.header.epoch)
-                if arrival.header.epoch == self.epoch:
-                    self._on_hello(peer, signal)
-            case Rejoin() if current and self._cast.leads:
+                if from_leader and inbound.header.epoch > self.epoch:
+                    self._move(Event.NEW_EPOCH, inbound.header.epoch)
+                if inbound.header.epoch == self.epoch:
+                    self._on_hello(peer, control)
+            case Rejoin() if current and self._parties.leads:
                 self._move(Event.NEW_EPOCH)
             case Vote() if current and self.state is State.VOTING and peer in self._unvoted:
                 self._unvoted.remove(peer)
@@ -283,29 +288,29 @@ class Party:
             case Committed() if self.state in COMMITTED:
                 self.unconfirmed.discard(peer)
                 self._count_confirmations()
-            case Abort() if not {signal.finder, signal.culprit} <= set(self._cast.parties):
+            case Abort() if not {control.finder, control.culprit} <= set(self._parties.names):
                 raise bad_message(peer, "an abort that blames a stranger")
             case Abort():
                 # A leader that crashed before recording its abort may commit in a later epoch.
-                decides = from_leader and arrival.header.epoch >= self.epoch
+                decides = from_leader and inbound.header.epoch >= self.epoch
                 event = Event.ABORT if decides else Event.FAIL
-                self._give_up(event, from_abort(signal, self.brief.terms), signal)
+                self._give_up(event, from_abort(control, self.params.terms), control)
             case Mismatch(what="key"):
-                self._watch.wrong_keys.add(peer)
+                self._timeouts.wrong_keys.add(peer)
             case Mismatch(version=version):
                 raise differs(peer, "wire version", str(WIRE_VERSION), str(version))
 
     def _on_hello(self, peer: str, hello: Hello) -> None:
-        fresh = self.state is State.GREETING and peer not in self._session.links
+        fresh = self.state is State.GREETING and peer not in self._session.channels
         if fresh:
-            ours = (self.brief.job, self._cast.leader, self.brief.dry_run)
+            ours = (self.params.job, self._parties.leader, self.params.dry_run)
             if (hello.job, hello.leader, hello.dry_run) != ours:
                 raise bad_message(peer, "a greeting for a different run")
-            compare(self.brief.terms, hello.terms, peer)
+            compare(self.params.terms, hello.terms, peer)
             self._session.connect(peer, hello.ephemeral)
             self._stages.terms[peer] = hello.terms
-            self._watch.heard(peer, self._now)
-        if not hello.heard and peer in self._session.links:
+            self._timeouts.heard(peer, self._now)
+        if not hello.heard and peer in self._session.channels:
             self._greet(peer)
         if fresh and not self._ungreeted():
             self._move(Event.FINISH)
@@ -320,15 +325,15 @@ class Party:
 
     def _check_patience(self) -> None:
         if self.error and self._now - self._forced_at > FORCE_SECONDS:
-            self._give_up(Event.FORCE, self.error, to_abort(self.error, self._cast.me))
+            self._give_up(Event.FORCE, self.error, to_abort(self.error, self._parties.me))
         if self.state is State.CONFIRMING:
             # Whoever is still away will ask, and be answered from the journal.
-            if self._now - self._watch.since > self.brief.patience:
+            if self._now - self._timeouts.since > self.params.patience:
                 self._move(Event.FINISH)
         elif self.epoch:
             if self.state is State.GREETING and self.epoch == 1:
-                self._watch.require_greeting(self._ungreeted(), self._now)
+                self._timeouts.require_greeting(self._ungreeted(), self._now)
             awaited = self._ungreeted() if self.state is State.GREETING else self._session.awaited()
-            needed = sorted(self._unvoted) if self._cast.leads else [self._cast.leader]
-            cut_off = [peer for peer, link in self._session.links.items() if link.has_gaps]
-            self._watch.require_life([*awaited, *needed], cut_off, self._now)
+            needed = sorted(self._unvoted) if self._parties.leads else [self._parties.leader]
+            cut_off = [peer for peer, channel in self._session.channels.items() if channel.has_gaps]
+            self._timeouts.require_life([*awaited, *needed], cut_off, self._now)

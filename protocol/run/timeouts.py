@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
-from twinless.protocol.engine.effects import Brief
+from twinless.protocol.engine.effects import RunParams
 from twinless.protocol.run import aborts
 
 
-class Watch:
+class Timeouts:
     """Only what cannot be a replay may be reported here as `heard`."""
 
-    def __init__(self, brief: Brief, now: float) -> None:
-        self._brief = brief
-        self._heard = dict.fromkeys(brief.cast.peers, now)
+    def __init__(self, params: RunParams, now: float) -> None:
+        self._params = params
+        self._heard = dict.fromkeys(params.parties.peers, now)
         self._progress = self.since = now
         #: Peers that say they cannot open our signals. Anyone can forge that, so it ends nothing.
         self.wrong_keys: set[str] = set()
@@ -24,7 +24,7 @@ class Watch:
 
     def require_greeting(self, peers: Iterable[str], now: float) -> None:
         """Raise if one of `peers`, which have never answered, has had its time."""
-        patience = min(self._brief.greeting_patience, self._brief.patience)
+        patience = min(self._params.greeting_patience, self._params.patience)
         for peer in peers:
             if now - self.since > patience:
                 raise aborts.absent(peer, patience, wrong_key=peer in self.wrong_keys)
@@ -34,7 +34,7 @@ class Watch:
 
         `cut_off` are the peers whose letters are known to be missing.
         """
-        patience = self._brief.patience
+        patience = self._params.patience
         for peer in peers:
             if now - self._heard[peer] > patience:
                 raise aborts.silent(peer, patience)

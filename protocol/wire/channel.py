@@ -13,13 +13,13 @@ from pydantic import NonNegativeInt
 
 from twinless.protocol.crypto.keys import KeyPair
 from twinless.protocol.wire.codec import Message
-from twinless.protocol.wire.frames import Channel, Header, disclose, enclose
+from twinless.protocol.wire.frames import Channel, Header, decrypt_frame, encrypt_frame
 
 MAX_UNACKNOWLEDGED_BYTES = 48 * 2**20
 _MAX_MISSING = 256
 
 
-class Beat(Message):
+class Heartbeat(Message):
     #: Letters sent so far.
     sent: NonNegativeInt
     #: Every letter before this one has arrived.
@@ -37,7 +37,7 @@ class _Pending:
     beats_before: int
 
 
-class Link:
+class ReliableChannel:
     def __init__(self, keys: KeyPair, run: str, epoch: int) -> None:
         self._keys, self._run, self._epoch = keys, run, epoch
         self._sent = self._beats_sent = self._pending_bytes = 0
@@ -55,7 +55,7 @@ class Link:
         return self._received < self._announced
 
     def send(self, letter: bytes) -> bytes:
-        frame = self._enclose(Channel.LETTER, self._sent, letter)
+        frame = self._encrypt(Channel.DATA, self._sent, letter)
         self._pending[self._sent] = _Pending(frame, self._beats_sent)
         self._pending_bytes += len(frame)
         self._sent += 1
@@ -65,16 +65,16 @@ class Link:
         """The letter in `frame`, or None for a repeat. Raises ValueError for a forgery."""
         if header.position < self._received or header.position in self._ahead:
             return None
-        letter = disclose(self._keys.incoming, frame)
+        letter = decrypt_frame(self._keys.incoming, frame)
         self._ahead.add(header.position)
         while self._received in self._ahead:
             self._ahead.remove(self._received)
             self._received += 1
         return letter
 
-    def beat(self, *, busy: bool) -> bytes:
+    def heartbeat(self, *, busy: bool) -> bytes:
         gaps = (at for at in range(self._received, self._announced) if at not in self._ahead)
-        beat = Beat(
+        heartbeat = Heartbeat(
             sent=self._sent,
             received=self._received,
             missing=tuple(islice(gaps, _MAX_MISSING)),
@@ -82,24 +82,24 @@ class Link:
             busy=busy,
         )
         self._beats_sent += 1
-        return self._enclose(Channel.BEAT, self._beats_sent - 1, beat.encode())
+        return self._encrypt(Channel.HEARTBEAT, self._beats_sent - 1, heartbeat.encode())
 
-    def hear(self, header: Header, frame: bytes) -> tuple[Beat, list[bytes]] | None:
+    def hear(self, header: Header, frame: bytes) -> tuple[Heartbeat, list[bytes]] | None:
         """A new beat and the frames to send again, or None for an old one. As `receive`."""
         if header.position < self._beats_heard:
             return None
-        beat = Beat.decode(disclose(self._keys.incoming, frame))
-        self._beats_heard, self._announced = header.position + 1, beat.sent
-        for position in [at for at in self._pending if at < beat.received]:
+        heartbeat = Heartbeat.decode(decrypt_frame(self._keys.incoming, frame))
+        self._beats_heard, self._announced = header.position + 1, heartbeat.sent
+        for position in [at for at in self._pending if at < heartbeat.received]:
             self._pending_bytes -= len(self._pending.pop(position).frame)
         lost = []
-        for position in beat.missing:
+        for position in heartbeat.missing:
             pending = self._pending.get(position)
-            if pending and pending.beats_before < min(beat.beats_heard, self._beats_sent):
+            if pending and pending.beats_before < min(heartbeat.beats_heard, self._beats_sent):
                 pending.beats_before = self._beats_sent
                 lost.append(pending.frame)
-        return beat, lost
+        return heartbeat, lost
 
-    def _enclose(self, channel: Channel, position: int, body: bytes) -> bytes:
+    def _encrypt(self, channel: Channel, position: int, body: bytes) -> bytes:
         header = Header(channel, self._run, self._epoch, position)
-        return enclose(self._keys.outgoing, header, body)
+        return encrypt_frame(self._keys.outgoing, header, body)

@@ -11,14 +11,14 @@ from pydantic import Field
 
 from twinless.protocol.errors import Reason
 from twinless.protocol.wire.codec import Message, pack, unpack
-from twinless.protocol.wire.terms import Phrase, TermName, Terms
+from twinless.protocol.wire.terms import SafeText, TermName, Terms
 
 
 class Hello(Message):
     """Opens an epoch if it comes from the leader, and joins it otherwise."""
 
-    job: Phrase
-    leader: Phrase
+    job: SafeText
+    leader: SafeText
     dry_run: bool
     terms: Terms
     ephemeral: bytes = Field(min_length=32, max_length=32)
@@ -47,17 +47,17 @@ class Abort(Message):
 
     reason: Reason = Field(strict=False)
     #: Who found the fault, and whose fault it was.
-    finder: Phrase
-    culprit: Phrase
+    finder: SafeText
+    culprit: SafeText
     #: For differing terms: which one, and the finder's value.
     term: TermName | None = None
-    value: Phrase | None = None
+    value: SafeText | None = None
 
 
 class Probe(Message):
     """Asks whether a peer is there and, if a job is named, whether it would accept these terms."""
 
-    job: Phrase | None
+    job: SafeText | None
     terms: Terms | None
 
 
@@ -74,16 +74,16 @@ class Mismatch(Message):
     version: int
 
 
-Signal = Hello | Rejoin | Vote | Commit | Committed | Abort | Probe | Verdict
+Control = Hello | Rejoin | Vote | Commit | Committed | Abort | Probe | Verdict
 
-_BY_NAME: dict[str, type[Signal]] = {kind.__name__: kind for kind in get_args(Signal)}
-
-
-def encode_signal(signal: Signal) -> bytes:
-    return pack((type(signal).__name__, signal.encode()))
+_BY_NAME: dict[str, type[Control]] = {kind.__name__: kind for kind in get_args(Control)}
 
 
-def decode_signal(data: bytes) -> Signal:
+def encode_control(control: Control) -> bytes:
+    return pack((type(control).__name__, control.encode()))
+
+
+def decode_control(data: bytes) -> Control:
     """Raises ValueError on anything else."""
     match unpack(data):
         case (str(name), bytes(body)) if name in _BY_NAME:

@@ -22,11 +22,11 @@ _RUN_ID = re.compile(rb"\d{8}-\d{6}-[0-9a-f]{16}")
 
 
 class Channel(IntEnum):
-    SIGNAL = 0  # under the identity keys
+    CONTROL = 0  # under the identity keys
     WRONG_VERSION = 1  # a notice, under the identity keys, and never answered
     WRONG_KEY = 2  # a notice that cannot be sealed, so a mere hint
-    LETTER = 3  # a script's message, under the session's keys
-    BEAT = 4  # acknowledgements and a sign of life, under the session's keys
+    DATA = 3  # a script's message, under the session's keys
+    HEARTBEAT = 4  # acknowledgements and a sign of life, under the session's keys
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,12 @@ class Header:
         return cls(Channel(channel), run.decode(), epoch, position, version)
 
 
-def enclose(key: bytes, header: Header, body: bytes) -> bytes:
+def encrypt_frame(key: bytes, header: Header, body: bytes) -> bytes:
     """`key` is particular to the run, the sender and the recipient; the header binds the rest."""
     plain = header.pack()
     return plain + seal(key, body, plain)
 
 
-def disclose(key: bytes, frame: bytes) -> bytes:
+def decrypt_frame(key: bytes, frame: bytes) -> bytes:
     """The body of a frame. Raises ValueError if any bit of it was changed."""
     return unseal(key, frame[_LAYOUT.size :], frame[: _LAYOUT.size])

@@ -11,7 +11,7 @@ from twinless.protocol.parties import MAX_PARTIES
 from twinless.protocol.wire.codec import Message
 
 #: Text from a peer that may end up on a terminal or in a log.
-Phrase = Annotated[str, Field(max_length=600, pattern=r"^[^\p{C}]*$")]
+SafeText = Annotated[str, Field(max_length=600, pattern=r"^[^\p{C}]*$")]
 TermName = Literal["parties", "match", "method", "align", "bags", "cleaning", "wire version"]
 
 #: The label of the one bag that unordered matching has.
@@ -25,11 +25,11 @@ def bag_label(name: str) -> bytes:
 
 class Bag(Message):
     label: bytes
-    cleaning: Phrase
+    cleaning: SafeText
 
 
 class Terms(Message):
-    parties: tuple[Phrase, ...] = Field(max_length=MAX_PARTIES)
+    parties: tuple[SafeText, ...] = Field(max_length=MAX_PARTIES)
     match: Literal["ordered", "unordered"]
     method: Literal["oblivious", "classic ffdhe3072", "classic ffdhe2048"]
     align: Literal["private", "open"]

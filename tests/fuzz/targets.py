@@ -9,16 +9,16 @@ from twinless.daemon.control.envelope import Envelope, Refusal, decode_request
 from twinless.daemon.control.messages import Reply, Request
 from twinless.protocol.crypto.identity import SecretKey
 from twinless.protocol.crypto.keys import Keyring
-from twinless.protocol.engine.effects import Brief, Call, Checkpoint, Settle
-from twinless.protocol.engine.session import decode_letter
+from twinless.protocol.engine.effects import Call, Checkpoint, RunParams, Settle
+from twinless.protocol.engine.session import decode_data
 from twinless.protocol.errors import BadMessage, Reason
-from twinless.protocol.parties import Cast
-from twinless.protocol.run.data import Holding, Opening
-from twinless.protocol.run.inbound import answer_for_past, answer_for_unknown, screen
+from twinless.protocol.parties import Parties
+from twinless.protocol.run.data import RunData, TableInfo
+from twinless.protocol.run.inbound import answer_for_past, answer_for_unknown, inspect_frame
 from twinless.protocol.run.party import Party
 from twinless.protocol.run.stages import Ready
 from twinless.protocol.run.states import State
-from twinless.protocol.wire.channel import Beat
+from twinless.protocol.wire.channel import Heartbeat
 from twinless.protocol.wire.codec import Message, pack
 from twinless.protocol.wire.control import (
     Abort,
@@ -29,10 +29,10 @@ from twinless.protocol.wire.control import (
     Rejoin,
     Verdict,
     Vote,
-    decode_signal,
-    encode_signal,
+    decode_control,
+    encode_control,
 )
-from twinless.protocol.wire.frames import Channel, Header, enclose
+from twinless.protocol.wire.frames import Channel, Header, encrypt_frame
 from twinless.protocol.wire.terms import Bag, Terms
 
 for module in pkgutil.walk_packages(twinless.protocol.__path__, "twinless.protocol."):
@@ -50,8 +50,8 @@ TERMS = Terms(
 _OUR_KEY, _THEIR_KEY, _EPHEMERAL = (SecretKey(bytes([n]) * 32) for n in (1, 2, 3))
 _OURS = Keyring("us", _OUR_KEY, {"them": _THEIR_KEY.public})
 _THEIRS = Keyring("them", _THEIR_KEY, {"us": _OUR_KEY.public})
-_SIGNAL_KEY = _THEIRS.signal_keys("us", RUN).outgoing
-_ANSWERS = {Holding.open: Opening(3, 3, False, bytes(32), bytes(64)), Holding.bind: None}
+_SIGNAL_KEY = _THEIRS.control_keys("us", RUN).outgoing
+_ANSWERS = {RunData.open: TableInfo(3, 3, False, bytes(32), bytes(64)), RunData.bind: None}
 
 #: Parts the frames of one input. Each begins with its channel, epoch, position and version.
 BETWEEN = b"\xc1\xc1"
@@ -69,10 +69,10 @@ def decoders(data):
     with suppress(ValueError):
         assert Header.parse(data).pack() == data[:47]
     with suppress(ValueError):
-        decode_signal(data)
+        decode_control(data)
     with suppress(BadMessage):
-        decode_letter("them", data)
-    screen(_OURS, "them", data)
+        decode_data("them", data)
+    inspect_frame(_OURS, "them", data)
     for kind in MESSAGES:
         try:
             message = kind.decode(data)
@@ -84,16 +84,16 @@ def decoders(data):
 def conversation(data):
     """Frames that a pinned peer has sealed properly, to a live party. Returns its last state."""
     leader, checkpoint = _STARTS[data[0] % len(_STARTS) if data else 0]
-    brief = Brief(RUN, "job", Cast("us", leader, TERMS.parties), TERMS, dry_run=True)
-    party = Party(brief, _OURS, checkpoint, 0)
+    params = RunParams(RUN, "job", Parties("us", leader, TERMS.parties), TERMS, dry_run=True)
+    party = Party(params, _OURS, checkpoint, 0)
     party.start(0)
     for now, piece in enumerate(data[1:].split(BETWEEN)[:8]):
         _serve(party, now)
-        arrival, _ = screen(_OURS, "them", _seal(party, piece.ljust(4, b"\0")))
-        if arrival:
-            party.receive(arrival, now)
-            answer_for_unknown(arrival, "us")
-            answer_for_past(arrival, Checkpoint(state=State.DONE, epoch=1))
+        inbound, _ = inspect_frame(_OURS, "them", _seal(party, piece.ljust(4, b"\0")))
+        if inbound:
+            party.receive(inbound, now)
+            answer_for_unknown(inbound, "us")
+            answer_for_past(inbound, Checkpoint(state=State.DONE, epoch=1))
         party.tick(now)
     _serve(party, 8)
     return party.state
@@ -103,9 +103,9 @@ def _seal(party, piece):
     channel = Channel(piece[0] % len(Channel))
     epoch, position = (2**32 - 1 if byte == 255 else byte for byte in piece[1:3])
     key = _SIGNAL_KEY
-    if channel in (Channel.LETTER, Channel.BEAT):
+    if channel in (Channel.DATA, Channel.HEARTBEAT):
         key = _THEIRS.session_keys("us", RUN, epoch, _EPHEMERAL, party._session.public_key).outgoing
-    return enclose(key, Header(channel, RUN, epoch, position, piece[3]), piece[4:])
+    return encrypt_frame(key, Header(channel, RUN, epoch, position, piece[3]), piece[4:])
 
 
 def _serve(party, now):
@@ -138,18 +138,18 @@ def wire_seeds():
     abort = Abort(reason=Reason.TERMS, finder="them", culprit="us", term="match", value="ordered")
     signals = [abort, Rejoin(), Vote(), Commit(), Committed(), greeting("them")]
     signals += [Probe(job="job", terms=TERMS), Verdict(objection=abort)]
-    beat = Beat(sent=2, received=0, missing=(0,), beats_heard=2, busy=True)
+    heartbeat = Heartbeat(sent=2, received=0, missing=(0,), beats_heard=2, busy=True)
     letter = pack(("Ready", 0, READY.encode()))
-    bare = [message.encode() for message in (*signals, beat, READY, TERMS)]
-    bare += [*map(encode_signal, signals), letter, _THEIRS.seal_signal("us", RUN, 1, abort)]
+    bare = [message.encode() for message in (*signals, heartbeat, READY, TERMS)]
+    bare += [*map(encode_control, signals), letter, _THEIRS.seal_control("us", RUN, 1, abort)]
     for kind in MESSAGES:
         bare += [pack(dict.fromkeys(kind.model_fields, value)) for value in (b"ab", 1, (b"ab",))]
-    session = [piece(Channel.LETTER, letter), piece(Channel.BEAT, beat.encode())]
+    session = [piece(Channel.DATA, letter), piece(Channel.HEARTBEAT, heartbeat.encode())]
     talks = []
     for start, (leader, _) in enumerate(_STARTS):
-        hello = piece(Channel.SIGNAL, encode_signal(greeting(leader)))
-        for signal in signals:
-            last = piece(Channel.SIGNAL, encode_signal(signal))
+        hello = piece(Channel.CONTROL, encode_control(greeting(leader)))
+        for control in signals:
+            last = piece(Channel.CONTROL, encode_control(control))
             talks.append(bytes([start]) + BETWEEN.join([hello, *session, last]))
     return [b"\x00" + seed for seed in bare] + [b"\x01" + talk for talk in talks]
 

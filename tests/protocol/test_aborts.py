@@ -2,7 +2,7 @@ import pytest
 
 from twinless.protocol.errors import Reason, TwinlessError
 from twinless.protocol.run.aborts import from_abort, to_abort
-from twinless.protocol.wire.control import decode_signal, encode_signal
+from twinless.protocol.wire.control import decode_control, encode_control
 from twinless.protocol.wire.terms import Terms, TermsDiffer, compare
 
 TERMS = Terms(parties=("bank", "shop"), match="ordered", method="oblivious", align="open")
@@ -10,9 +10,9 @@ TERMS = Terms(parties=("bank", "shop"), match="ordered", method="oblivious", ali
 
 @pytest.mark.parametrize("reason", Reason)
 def test_a_peer_learns_the_reason_and_the_party_but_not_the_text(reason):
-    sent = encode_signal(to_abort(TwinlessError("the column salary", reason), "bank"))
+    sent = encode_control(to_abort(TwinlessError("the column salary", reason), "bank"))
     assert b"salary" not in sent
-    heard = from_abort(decode_signal(sent), TERMS)
+    heard = from_abort(decode_control(sent), TERMS)
     assert (heard.reason, heard.culprit) == (reason, "bank") and "bank" in str(heard)
 
 

@@ -3,9 +3,9 @@ from random import Random
 import pytest
 
 from twinless.protocol.crypto.keys import KeyPair
-from twinless.protocol.wire import channel as link_module
-from twinless.protocol.wire.channel import Beat, Link
-from twinless.protocol.wire.frames import Channel, Header, enclose
+from twinless.protocol.wire import channel as channel_module
+from twinless.protocol.wire.channel import Heartbeat, ReliableChannel
+from twinless.protocol.wire.frames import Channel, Header, encrypt_frame
 
 RUN = "20270102-120000-0123456789abcdef"
 THERE, BACK = b"t" * 32, b"b" * 32
@@ -13,7 +13,9 @@ THERE, BACK = b"t" * 32, b"b" * 32
 
 @pytest.fixture
 def ends():
-    return Link(KeyPair(THERE, BACK), RUN, 1), Link(KeyPair(BACK, THERE), RUN, 1)
+    return ReliableChannel(KeyPair(THERE, BACK), RUN, 1), ReliableChannel(
+        KeyPair(BACK, THERE), RUN, 1
+    )
 
 
 def receive(link, frame):
@@ -26,8 +28,8 @@ def hear(link, frame):
 
 def exchange_beats(sender, recipient):
     """What the sender then sends again."""
-    hear(recipient, sender.beat(busy=False))
-    return hear(sender, recipient.beat(busy=False))[1]
+    hear(recipient, sender.heartbeat(busy=False))
+    return hear(sender, recipient.heartbeat(busy=False))[1]
 
 
 def test_letters_arrive_once_in_any_order(ends):
@@ -50,14 +52,14 @@ def test_a_lost_letter_goes_again_as_the_same_bytes_until_it_arrives(ends):
 def test_a_slow_link_causes_no_repeats(ends):
     sender, recipient = ends
     lost = sender.send(b"lost")
-    assert not any(hear(sender, recipient.beat(busy=False))[1] for _ in range(5))
+    assert not any(hear(sender, recipient.heartbeat(busy=False))[1] for _ in range(5))
     assert exchange_beats(*ends) == [lost]
     # The copy is on its way behind no beat that the recipient has seen.
-    assert not any(hear(sender, recipient.beat(busy=False))[1] for _ in range(5))
+    assert not any(hear(sender, recipient.heartbeat(busy=False))[1] for _ in range(5))
 
 
 def test_room_comes_back_with_the_acknowledgement(ends, monkeypatch):
-    monkeypatch.setattr(link_module, "MAX_UNACKNOWLEDGED_BYTES", 1000)
+    monkeypatch.setattr(channel_module, "MAX_UNACKNOWLEDGED_BYTES", 1000)
     sender, recipient = ends
     receive(recipient, sender.send(bytes(1000)))
     assert not sender.has_room
@@ -67,14 +69,17 @@ def test_room_comes_back_with_the_acknowledgement(ends, monkeypatch):
 
 def test_old_beats_are_ignored(ends):
     sender, recipient = ends
-    first, second = sender.beat(busy=True), sender.beat(busy=False)
+    first, second = sender.heartbeat(busy=True), sender.heartbeat(busy=False)
     assert not hear(recipient, second)[0].busy
     assert hear(recipient, first) is hear(recipient, second) is None
 
 
 def test_a_forgery_or_a_reflection_does_not_use_up_its_position(ends):
     sender, recipient = ends
-    for take, make in ((receive, lambda end: end.send(b"x")), (hear, lambda e: e.beat(busy=True))):
+    for take, make in (
+        (receive, lambda end: end.send(b"x")),
+        (hear, lambda e: e.heartbeat(busy=True)),
+    ):
         genuine = make(sender)
         for false in (genuine[:-1], make(recipient)):
             with pytest.raises(ValueError):
@@ -85,10 +90,14 @@ def test_a_forgery_or_a_reflection_does_not_use_up_its_position(ends):
 def test_a_beat_with_absurd_counts_costs_little(ends):
     sender, _ = ends
     frame = sender.send(b"letter")
-    sender.beat(busy=False)
-    beat = Beat(sent=2**63, received=0, missing=(0, -1, 9) * 1000, beats_heard=2**63, busy=True)
-    assert hear(sender, enclose(BACK, Header(Channel.BEAT, RUN, 1), beat.encode()))[1] == [frame]
-    assert len(sender.beat(busy=False)) < 1000
+    sender.heartbeat(busy=False)
+    heartbeat = Heartbeat(
+        sent=2**63, received=0, missing=(0, -1, 9) * 1000, beats_heard=2**63, busy=True
+    )
+    assert hear(sender, encrypt_frame(BACK, Header(Channel.HEARTBEAT, RUN, 1), heartbeat.encode()))[
+        1
+    ] == [frame]
+    assert len(sender.heartbeat(busy=False)) < 1000
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -97,10 +106,13 @@ def test_everything_arrives_exactly_once_over_a_bad_relay(ends, seed):
     letters = [str(n).encode() for n in range(600)]
     flying, got = [(recipient, sender.send(letter)) for letter in letters], []
     for _ in range(150):
-        flying += [(recipient, sender.beat(busy=False)), (sender, recipient.beat(busy=False))]
+        flying += [
+            (recipient, sender.heartbeat(busy=False)),
+            (sender, recipient.heartbeat(busy=False)),
+        ]
         due, flying = random.choices(flying, k=len(flying)), random.sample(flying, len(flying) // 4)
         for end, frame in due:
-            if Header.parse(frame).channel is Channel.LETTER:
+            if Header.parse(frame).channel is Channel.DATA:
                 got.append(receive(end, frame))
             elif heard := hear(end, frame):
                 flying += [(recipient, again) for again in heard[1]]

@@ -6,7 +6,7 @@ import pytest
 
 from twinless.protocol.errors import InputError
 from twinless.protocol.methods.base import MAX_TERMS
-from twinless.protocol.methods.multiset_hash import SumFold
+from twinless.protocol.methods.multiset_hash import SumHash
 from twinless.protocol.rows.fingerprints import Bags, Fingerprints
 from twinless.protocol.rows.table import Snapshot
 from twinless.protocol.wire.terms import EVERYTHING, bag_label
@@ -18,7 +18,7 @@ ROWS = list(product(["", "1", ":", "1:", "1:1", "0:", "é"], repeat=3))
 
 def fingerprints(rows, slots, bags=None, spanning=()):
     layout = Bags.of(Snapshot(len(rows), b"", COLUMNS, bags or {}), frozenset(spanning))
-    made = Fingerprints(layout, SumFold(12, 8), b"o" * 32, b"r" * 32, np.array(slots))
+    made = Fingerprints(layout, SumHash(12, 8), b"o" * 32, b"r" * 32, np.array(slots))
     for chunk in pl.DataFrame(rows, schema=COLUMNS, orient="row").iter_slices(50):
         made.add(chunk)
     return made.values.tolist()

@@ -30,8 +30,8 @@ def test_a_list_names_common_rows_only(bits):
         removal.decode_list("lead", bits, 9)
 
 
-def twins(likeness, removed):
-    found = removal.find_twins("lead", np.array(likeness, np.uint64), np.array(removed, bool))
+def twins(local_hash, removed):
+    found = removal.find_twins("lead", np.array(local_hash, np.uint64), np.array(removed, bool))
     return np.flatnonzero(found).tolist()
 
 

@@ -5,15 +5,15 @@ from twinless.protocol.crypto.keys import Keyring
 from twinless.protocol.engine.effects import Checkpoint
 from twinless.protocol.errors import Reason
 from twinless.protocol.run.inbound import (
-    MAX_SIGNAL_BYTES,
-    Arrival,
+    MAX_CONTROL_BYTES,
+    InboundFrame,
     answer_for_past,
     answer_for_unknown,
-    screen,
+    inspect_frame,
 )
 from twinless.protocol.run.states import OVER, State
 from twinless.protocol.wire.control import Abort, Commit, Committed, Hello, Mismatch, Rejoin, Vote
-from twinless.protocol.wire.frames import Channel, Header, disclose, enclose
+from twinless.protocol.wire.frames import Channel, Header, decrypt_frame, encrypt_frame
 from twinless.protocol.wire.terms import Terms
 
 RUN = "20270102-120000-0123456789abcdef"
@@ -30,59 +30,59 @@ def hello(leader):
     )
 
 
-def arrival(signal, epoch=2, channel=Channel.SIGNAL):
-    return Arrival("bank", Header(channel, RUN, epoch), b"", signal)
+def inbound(control, epoch=2, channel=Channel.CONTROL):
+    return InboundFrame("bank", Header(channel, RUN, epoch), b"", control)
 
 
 def test_a_stranger_gets_no_answer():
-    assert screen(SHOP, "nobody", BANK.seal_signal("shop", RUN, 1, Vote())) == (None, None)
+    assert inspect_frame(SHOP, "nobody", BANK.seal_control("shop", RUN, 1, Vote())) == (None, None)
 
 
 def test_an_oversized_signal_is_not_opened():
-    frame = Header(Channel.SIGNAL, RUN, 1).pack() + bytes(MAX_SIGNAL_BYTES)
-    assert screen(SHOP, "bank", frame) == (None, None)
+    frame = Header(Channel.CONTROL, RUN, 1).pack() + bytes(MAX_CONTROL_BYTES)
+    assert inspect_frame(SHOP, "bank", frame) == (None, None)
 
 
 def test_a_wrong_key_gets_a_notice_and_the_notice_none():
     impostor = Keyring("bank", SecretKey.generate(), BANK.peers)
-    taken, notice = screen(SHOP, "bank", impostor.seal_signal("shop", RUN, 1, Vote()))
-    hint, answer = screen(impostor, "shop", notice)
-    assert (taken, hint.signal, answer) == (None, Mismatch(what="key", version=1), None)
+    taken, notice = inspect_frame(SHOP, "bank", impostor.seal_control("shop", RUN, 1, Vote()))
+    hint, answer = inspect_frame(impostor, "shop", notice)
+    assert (taken, hint.control, answer) == (None, Mismatch(what="key", version=1), None)
 
 
 def test_another_version_gets_a_sealed_notice_with_ours():
-    keys = BANK.signal_keys("shop", RUN)
-    frame = enclose(keys.outgoing, Header(Channel.SIGNAL, RUN, 1, version=2), b"anything")
-    taken, notice = screen(SHOP, "bank", frame)
-    assert taken.signal == Mismatch(what="version", version=2) and not taken.invites
+    keys = BANK.control_keys("shop", RUN)
+    frame = encrypt_frame(keys.outgoing, Header(Channel.CONTROL, RUN, 1, version=2), b"anything")
+    taken, notice = inspect_frame(SHOP, "bank", frame)
+    assert taken.control == Mismatch(what="version", version=2) and not taken.invites
     assert Header.parse(notice) == Header(Channel.WRONG_VERSION, RUN, 0, version=1)
-    assert disclose(keys.incoming, notice) == b""
+    assert decrypt_frame(keys.incoming, notice) == b""
 
 
-@pytest.mark.parametrize("channel", [Channel.WRONG_VERSION, Channel.LETTER, Channel.BEAT])
+@pytest.mark.parametrize("channel", [Channel.WRONG_VERSION, Channel.DATA, Channel.HEARTBEAT])
 def test_an_unsealed_claim_of_another_version_is_dropped(channel):
     frame = Header(channel, RUN, 1, version=2).pack() + bytes(60)
-    assert screen(SHOP, "bank", frame) == (None, None)
+    assert inspect_frame(SHOP, "bank", frame) == (None, None)
 
 
 def test_only_a_leaders_greeting_invites():
-    assert arrival(hello("bank")).invites
-    others = [arrival(hello("shop")), arrival(hello("bank"), epoch=0), arrival(Vote())]
+    assert inbound(hello("bank")).invites
+    others = [inbound(hello("shop")), inbound(hello("bank"), epoch=0), inbound(Vote())]
     assert not any(other.invites for other in others)
 
 
 @pytest.mark.parametrize(
     ("asked", "if_done", "if_failed"),
     [
-        (arrival(Vote()), Commit(), ABORT),
-        (arrival(Rejoin()), Commit(), ABORT),
-        (arrival(Vote(), epoch=1), None, ABORT),
-        (arrival(hello("bank")), None, ABORT),
-        (arrival(None, channel=Channel.BEAT), None, ABORT),
-        (arrival(Commit()), Committed(), None),
+        (inbound(Vote()), Commit(), ABORT),
+        (inbound(Rejoin()), Commit(), ABORT),
+        (inbound(Vote(), epoch=1), None, ABORT),
+        (inbound(hello("bank")), None, ABORT),
+        (inbound(None, channel=Channel.HEARTBEAT), None, ABORT),
+        (inbound(Commit()), Committed(), None),
         # Answers are not answered, or two journals could keep each other busy for ever.
-        (arrival(Committed()), None, None),
-        (arrival(ABORT), None, None),
+        (inbound(Committed()), None, None),
+        (inbound(ABORT), None, None),
     ],
 )
 def test_answers_from_the_journal(asked, if_done, if_failed):
@@ -93,7 +93,7 @@ def test_answers_from_the_journal(asked, if_done, if_failed):
 
 
 def test_only_the_leader_disowns_an_unknown_run():
-    for signal in (Vote(), Rejoin(), hello("shop")):
-        assert answer_for_unknown(arrival(signal), "shop").reason is Reason.UNKNOWN_RUN
-    for signal in (hello("bank"), hello("third"), Commit(), ABORT, None):
-        assert answer_for_unknown(arrival(signal), "shop") is None
+    for control in (Vote(), Rejoin(), hello("shop")):
+        assert answer_for_unknown(inbound(control), "shop").reason is Reason.UNKNOWN_RUN
+    for control in (hello("bank"), hello("third"), Commit(), ABORT, None):
+        assert answer_for_unknown(inbound(control), "shop") is None

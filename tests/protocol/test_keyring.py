@@ -19,5 +19,5 @@ def test_every_input_and_the_direction_change_the_key():
     changes = [{}, {"me": "x"}, {"peer": "x"}, {"run": "2"}, {"epoch": 2}]
     changes += [{name: OTHER} for name in ("identity", "pinned", "ours", "theirs")]
     keys = [key for change in changes for key in session(**change)]
-    keys += Keyring("bank", BANK, {"shop": SHOP.public}).signal_keys("shop", "1")
+    keys += Keyring("bank", BANK, {"shop": SHOP.public}).control_keys("shop", "1")
     assert len(set(keys)) == len(keys)

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
-from twinless.protocol.methods.multiset_hash import SumFold
+from twinless.protocol.methods.multiset_hash import SumHash
 from twinless.protocol.rows.table import Snapshot
-from twinless.protocol.run.data import Holding
+from twinless.protocol.run.data import RunData
 from twinless.protocol.wire.terms import EVERYTHING
 
 TABLE = SimpleNamespace(
@@ -18,14 +18,14 @@ TABLE = SimpleNamespace(
 
 
 def fingerprint(shelf, run_key, spanning):
-    holding = Holding("run", TABLE, SimpleNamespace(roll_back=lambda: None), shelf, None)
-    holding.open()
-    holding.bind(run_key)
-    holding.roster.begin(everything=True)
-    holding.roster.finish()
-    holding.begin_fingerprints(SumFold(12, 1), frozenset(spanning))
-    holding.fingerprint_more()
-    return holding.fingerprints(0, 1)
+    data = RunData("run", TABLE, SimpleNamespace(roll_back=lambda: None), shelf, None)
+    data.open()
+    data.bind(run_key)
+    data.id_set.begin(everything=True)
+    data.id_set.finish()
+    data.begin_fingerprints(SumHash(12, 1), frozenset(spanning))
+    data.fingerprint_more()
+    return data.fingerprints(0, 1)
 
 
 @pytest.mark.parametrize(("spanning", "guessable"), [([], False), ([EVERYTHING], True)])

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.scripts import play
 from twinless.protocol.engine.scheduler import Scheduler
-from twinless.protocol.engine.script import Send, compute, consult, receive, send, together
+from twinless.protocol.engine.script import Send, compute, on_table, receive, send, together
 from twinless.protocol.errors import BadMessage
 from twinless.protocol.wire.codec import Message
 
@@ -11,7 +11,7 @@ class Note(Message):
     text: str
 
 
-class Desk:
+class ControlTransport:
     """Holds each computation until the test answers it."""
 
     def __init__(self, script):
@@ -27,26 +27,28 @@ class Desk:
 
 
 def test_scripts_start_in_order_within_the_limit_and_report_in_order():
-    desk = Desk(together((compute(abs, number) for number in range(4)), limit=2))
-    assert list(desk.waiting) == [(0,), (1,)]
-    assert desk.answer(1) == [0, 2]
-    assert desk.answer(2) == [0, 3]
-    assert desk.answer(3) == [0]
-    assert desk.results == []
-    assert desk.answer(0) == []
-    assert desk.results == [[0, -1, -2, -3]]
+    control = ControlTransport(together((compute(abs, number) for number in range(4)), limit=2))
+    assert list(control.waiting) == [(0,), (1,)]
+    assert control.answer(1) == [0, 2]
+    assert control.answer(2) == [0, 3]
+    assert control.answer(3) == [0]
+    assert control.results == []
+    assert control.answer(0) == []
+    assert control.results == [[0, -1, -2, -3]]
 
 
 def test_groups_nest_and_may_be_empty():
-    desk = Desk(together([together([]), together([compute(abs, 1), compute(abs, 2)])]))
-    desk.answer(2)
-    desk.answer(1)
-    assert desk.results == [[[], [-1, -2]]]
+    control = ControlTransport(
+        together([together([]), together([compute(abs, 1), compute(abs, 2)])])
+    )
+    control.answer(2)
+    control.answer(1)
+    assert control.results == [[[], [-1, -2]]]
 
 
 def test_many_instant_scripts_need_no_deep_stack():
-    desk = Desk(together((together([]) for _ in range(5000)), limit=1))
-    assert desk.results == [[[]] * 5000]
+    control = ControlTransport(together((together([]) for _ in range(5000)), limit=1))
+    assert control.results == [[[]] * 5000]
 
 
 def test_an_error_in_a_child_reaches_the_caller():
@@ -54,19 +56,19 @@ def test_an_error_in_a_child_reaches_the_caller():
         yield from compute(abs, 1)
         raise LookupError
 
-    desk = Desk(together([failing()]))
+    control = ControlTransport(together([failing()]))
     with pytest.raises(LookupError):
-        desk.answer(1)
+        control.answer(1)
 
 
 def test_messages_are_matched_by_index_not_by_order():
     def speak():
         for index in (1, 0):
-            text = yield from consult(list.__getitem__, index)
+            text = yield from on_table(list.__getitem__, index)
             yield from send("b", Note(text=text), index)
 
     listen = together(receive("a", Note, index) for index in (0, 1))
-    results, _ = play({"b": listen, "a": speak()}, holdings={"a": ["first", "second"]})
+    results, _ = play({"b": listen, "a": speak()}, run_data={"a": ["first", "second"]})
     assert [note.text for note in results["b"]] == ["first", "second"]
 
 

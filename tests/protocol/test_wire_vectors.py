@@ -8,10 +8,10 @@ import pytest
 from twinless.protocol.crypto.identity import PublicKey, SecretKey
 from twinless.protocol.crypto.keys import Keyring
 from twinless.protocol.engine.script import MAX_MESSAGE_BYTES, Receive
-from twinless.protocol.engine.session import decode_letter
+from twinless.protocol.engine.session import decode_data
 from twinless.protocol.errors import Reason
-from twinless.protocol.run.inbound import screen
-from twinless.protocol.wire.channel import Beat, Link
+from twinless.protocol.run.inbound import inspect_frame
+from twinless.protocol.wire.channel import Heartbeat, ReliableChannel
 from twinless.protocol.wire.codec import pack
 from twinless.protocol.wire.control import (
     Abort,
@@ -23,10 +23,16 @@ from twinless.protocol.wire.control import (
     Rejoin,
     Verdict,
     Vote,
-    decode_signal,
-    encode_signal,
+    decode_control,
+    encode_control,
 )
-from twinless.protocol.wire.frames import MAX_FRAME_BYTES, Channel, Header, disclose, enclose
+from twinless.protocol.wire.frames import (
+    MAX_FRAME_BYTES,
+    Channel,
+    Header,
+    decrypt_frame,
+    encrypt_frame,
+)
 from twinless.protocol.wire.terms import Bag, Terms, bag_label
 
 PINNED = json.loads(Path(__file__).with_name("wire_v1.json").read_text())
@@ -55,36 +61,36 @@ def test_keys():
     for name, key in SECRET.items():
         assert key.reveal() == PINNED["secret keys"][name]
         assert str(key.public) == PINNED["public keys"][name]
-    assert SHOP.signal_keys("bank", RUN).incoming == SIGNAL_KEY
+    assert SHOP.control_keys("bank", RUN).incoming == SIGNAL_KEY
     assert SESSION.incoming.hex() == PINNED["session key from bank"]
 
 
 @pytest.mark.parametrize(
-    "signal", [HELLO, Rejoin(), Vote(), Commit(), Committed(), ABORT, PROBE, VERDICT]
+    "control", [HELLO, Rejoin(), Vote(), Commit(), Committed(), ABORT, PROBE, VERDICT]
 )
-def test_signals(signal):
-    frame = FRAMES[type(signal).__name__]
-    arrival, notice = screen(SHOP, "bank", frame)
-    assert (arrival.header, arrival.signal) == (Header(Channel.SIGNAL, RUN, EPOCH), signal)
+def test_signals(control):
+    frame = FRAMES[type(control).__name__]
+    inbound, notice = inspect_frame(SHOP, "bank", frame)
+    assert (inbound.header, inbound.control) == (Header(Channel.CONTROL, RUN, EPOCH), control)
     assert notice is None
-    assert disclose(SIGNAL_KEY, frame) == encode_signal(signal)
+    assert decrypt_frame(SIGNAL_KEY, frame) == encode_control(control)
 
 
 def test_a_letter_and_a_beat():
-    link = Link(SESSION, RUN, EPOCH)
+    link = ReliableChannel(SESSION, RUN, EPOCH)
     letter = link.receive(Header.parse(FRAMES["letter"]), FRAMES["letter"])
-    assert decode_letter("bank", letter) == (
-        Receive("bank", "Agenda", 7),
+    assert decode_data("bank", letter) == (
+        Receive("bank", "DoneBatches", 7),
         pack({"finished": b"\1\0"}),
     )
-    beat, _ = link.hear(Header.parse(FRAMES["beat"]), FRAMES["beat"])
-    assert beat == Beat(sent=1, received=0, missing=(), beats_heard=0, busy=True)
+    heartbeat, _ = link.hear(Header.parse(FRAMES["beat"]), FRAMES["beat"])
+    assert heartbeat == Heartbeat(sent=1, received=0, missing=(), beats_heard=0, busy=True)
 
 
 @pytest.mark.parametrize(("what", "version"), [("version", 2), ("key", 1)])
 def test_notices_are_understood_and_never_answered(what, version):
-    arrival, notice = screen(SHOP, "bank", FRAMES[f"wrong {what}"])
-    assert (arrival.signal, notice) == (Mismatch(what=what, version=version), None)
+    inbound, notice = inspect_frame(SHOP, "bank", FRAMES[f"wrong {what}"])
+    assert (inbound.control, notice) == (Mismatch(what=what, version=version), None)
 
 
 def changed(at, data):
@@ -94,7 +100,7 @@ def changed(at, data):
 
 
 def sealed(*content):
-    return enclose(SIGNAL_KEY, Header(Channel.SIGNAL, RUN, EPOCH), pack(content))
+    return encrypt_frame(SIGNAL_KEY, Header(Channel.CONTROL, RUN, EPOCH), pack(content))
 
 
 def hello(**fields):
@@ -120,7 +126,7 @@ CORRUPT = {
         "no body": FRAMES["Vote"][:47],
         "truncated": FRAMES["Vote"][:-1],
         "extended": FRAMES["Vote"] + b"\0",
-        "reflected": SHOP.seal_signal("bank", RUN, EPOCH, Vote()),
+        "reflected": SHOP.seal_control("bank", RUN, EPOCH, Vote()),
     },
     "schema": {
         "no such signal": sealed("Mismatch", pack({"what": "key", "version": 1})),
@@ -140,9 +146,9 @@ def failing_step(frame):
     try:
         header = Header.parse(frame)
         step = "seal"
-        body = disclose(SHOP.signal_keys("bank", header.run).incoming, frame)
+        body = decrypt_frame(SHOP.control_keys("bank", header.run).incoming, frame)
         step = "schema"
-        decode_signal(body)
+        decode_control(body)
     except ValueError:
         return step
     return None
@@ -151,9 +157,9 @@ def failing_step(frame):
 @pytest.mark.parametrize(("step", "case"), [(s, case) for s in CORRUPT for case in CORRUPT[s]])
 def test_corrupt_frames(step, case):
     assert failing_step(CORRUPT[step][case]) == step
-    assert screen(SHOP, "bank", CORRUPT[step][case])[0] is None
+    assert inspect_frame(SHOP, "bank", CORRUPT[step][case])[0] is None
 
 
 def test_the_largest_message_fits_a_frame():
     letter = pack(("k" * 64, 2**64 - 1, bytes(MAX_MESSAGE_BYTES)))
-    assert Header.parse(Link(SESSION, RUN, EPOCH).send(letter)).channel is Channel.LETTER
+    assert Header.parse(ReliableChannel(SESSION, RUN, EPOCH).send(letter)).channel is Channel.DATA

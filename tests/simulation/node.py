@@ -6,14 +6,14 @@ Everything that it does is a numbered *step*, and a mishap can be put before any
 from collections import deque
 from functools import partial
 
-from tests.simulation.standins import Ring, Shelf, Source
+from tests.simulation.standins import Ring, RunStore, Source
 from twinless.protocol.engine.effects import Call, Checkpoint, Halt, Record, Settle, Transmit
 from twinless.protocol.engine.script import Compute
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.psi.id_set import Roster
+from twinless.protocol.psi.id_set import IdSet
 from twinless.protocol.run.aborts import to_abort
-from twinless.protocol.run.data import Holding
-from twinless.protocol.run.inbound import answer_for_past, answer_for_unknown, screen
+from twinless.protocol.run.data import RunData
+from twinless.protocol.run.inbound import answer_for_past, answer_for_unknown, inspect_frame
 from twinless.protocol.run.party import TICK, Party
 from twinless.protocol.run.states import COMMITTED, OVER, State
 from twinless.protocol.wire.frames import Channel
@@ -25,10 +25,15 @@ class _Died(Exception):
 
 
 class Node:
-    def __init__(self, world, brief, keyring, rows):
-        self._world, self.name, self.brief, self.keyring = world, brief.cast.me, brief, keyring
-        self.source, self.shelf = Source(rows, self._step), Shelf(self._step)
-        self.journal = {brief.run: Checkpoint()} if brief.cast.leads else {}
+    def __init__(self, world, params, keyring, rows):
+        self._world, self.name, self.params, self.keyring = (
+            world,
+            params.parties.me,
+            params,
+            keyring,
+        )
+        self.source, self.shelf = Source(rows, self._step), RunStore(self._step)
+        self.journal = {params.run: Checkpoint()} if params.parties.leads else {}
         self.party = self.error = self.ended = None
         self.up, self.steps = True, 0
         #: Seconds that a call of this function takes.
@@ -40,7 +45,7 @@ class Node:
 
     @property
     def checkpoint(self):
-        return self.journal.get(self.brief.run)
+        return self.journal.get(self.params.run)
 
     @property
     def state(self):
@@ -107,7 +112,7 @@ class Node:
 
     def _forget(self):
         self._life += 1
-        self._holding, self._consults, self._carrying = None, deque(), False
+        self._data, self._table_calls, self._carrying = None, deque(), False
 
     # The switchboard
 
@@ -129,29 +134,29 @@ class Node:
             self._mail.append((peer, frame))
 
     def _route(self, peer, frame):
-        arrival, notice = screen(self.keyring, peer, frame)
+        inbound, notice = inspect_frame(self.keyring, peer, frame)
         if notice:
             self._world.send(self.name, peer, notice)
-        if arrival is None:
+        if inbound is None:
             return
-        run = arrival.header.run
-        if not self.party and run not in self.journal and arrival.invites:
-            self._admit(arrival)
-        if self.party and run == self.brief.run:
-            self._feed(self.party.receive, arrival)
-        elif arrival.header.channel is not Channel.LETTER:
+        run = inbound.header.run
+        if not self.party and run not in self.journal and inbound.invites:
+            self._admit(inbound)
+        if self.party and run == self.params.run:
+            self._feed(self.party.receive, inbound)
+        elif inbound.header.channel is not Channel.DATA:
             past = self.journal.get(run)
             answer = (
-                answer_for_past(arrival, past) if past else answer_for_unknown(arrival, self.name)
+                answer_for_past(inbound, past) if past else answer_for_unknown(inbound, self.name)
             )
             if answer:
-                reply = self.keyring.seal_signal(peer, run, arrival.header.epoch, answer)
+                reply = self.keyring.seal_control(peer, run, inbound.header.epoch, answer)
                 self._world.send(self.name, peer, reply)
 
-    def _admit(self, arrival):
-        assert arrival.header.run == self.brief.run
+    def _admit(self, inbound):
+        assert inbound.header.run == self.params.run
         try:
-            compare(self.brief.terms, arrival.signal.terms, arrival.peer)
+            compare(self.params.terms, inbound.control.terms, inbound.peer)
         except TwinlessError as error:
             self._end(Checkpoint(state=State.FAILED, abort=to_abort(error, self.name)), error)
         else:
@@ -161,7 +166,7 @@ class Node:
 
     def _take_up(self):
         checkpoint = self.checkpoint or Checkpoint()
-        self.party = Party(self.brief, self.keyring, checkpoint, self._world.now, self._method)
+        self.party = Party(self.params, self.keyring, checkpoint, self._world.now, self._method)
         self._soon(self._tick, seconds=TICK)
 
     def _restart(self, error):
@@ -193,7 +198,7 @@ class Node:
             case Record(checkpoint) if checkpoint.state in OVER:
                 self._end(checkpoint, party.error)
             case Record(checkpoint):
-                self.journal[self.brief.run] = checkpoint
+                self.journal[self.params.run] = checkpoint
             case Call() as call:
                 self._start(call)
             case Halt():
@@ -209,7 +214,7 @@ class Node:
         return None
 
     def _end(self, checkpoint, error):
-        self.journal[self.brief.run], self.ended = checkpoint, self._world.now
+        self.journal[self.params.run], self.ended = checkpoint, self._world.now
         self.error = error if checkpoint.state is State.FAILED else None
         self.shelf.clear()
 
@@ -219,7 +224,7 @@ class Node:
         if not commit:
             self.source.roll_back()
             self.shelf.clear()
-        elif not self.brief.dry_run:
+        elif not self.params.dry_run:
             self.source.commit()
         self._soon(self._feed, self.party.settled)
 
@@ -228,29 +233,29 @@ class Node:
     def _start(self, call):
         if isinstance(call.work, Compute):
             return self._schedule(call)
-        self._consults.append(call)
-        return self._schedule(call) if len(self._consults) == 1 else None
+        self._table_calls.append(call)
+        return self._schedule(call) if len(self._table_calls) == 1 else None
 
     def _schedule(self, call):
         self._soon(self._work, self._shift, call, seconds=self.slow.get(call.work.function))
 
     def _halt(self):
         self._shift += 1
-        if self._consults:  # a busy table process is killed
-            self._consults.clear()
-            self._holding = None
+        if self._table_calls:  # a busy table process is killed
+            self._table_calls.clear()
+            self._data = None
 
     def _work(self, shift, call):
         if shift != self._shift:
             return
         function, args = call.work.function, call.work.args
         if not isinstance(call.work, Compute):
-            if args and args[0] in (Roster.summary, Roster.shard):
+            if args and args[0] in (IdSet.summary, IdSet.shard):
                 assert "alignment" not in self._world.leader.shelf, "finished alignment redone"
-            self._holding = self._holding or Holding(
-                self.brief.run, self.source, self.source, self.shelf, None
+            self._data = self._data or RunData(
+                self.params.run, self.source, self.source, self.shelf, None
             )
-            function = partial(function, self._holding)
+            function = partial(function, self._data)
         try:
             if self._failing_call:
                 self._failing_call = False
@@ -264,9 +269,9 @@ class Node:
         if shift != self._shift:
             return
         if not isinstance(call.work, Compute):
-            self._consults.popleft()
-            if self._consults:
-                self._schedule(self._consults[0])
+            self._table_calls.popleft()
+            if self._table_calls:
+                self._schedule(self._table_calls[0])
         self._feed(self.party.returned, call.ticket, result)
 
     def _method(self, _terms, setting):

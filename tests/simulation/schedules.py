@@ -31,7 +31,7 @@ def _crash(world, node):
 
 def _cut_a_link(world, node):
     """In one direction, for a few seconds."""
-    link = node.name, world.random.choice(node.brief.cast.peers)
+    link = node.name, world.random.choice(node.params.parties.peers)
     mended = world.now + world.random.uniform(0, 3)
     world.blocks = lambda *frame: frame[:2] == link and world.now < mended
 

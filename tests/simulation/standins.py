@@ -9,17 +9,17 @@ from twinless.protocol.crypto.hashing import derive, split
 from twinless.protocol.engine.script import compute, receive, send
 from twinless.protocol.errors import SourceChanged, bad_message
 from twinless.protocol.methods.base import TAG_BYTES, Method
-from twinless.protocol.methods.multiset_hash import SumFold
+from twinless.protocol.methods.multiset_hash import SumHash
 from twinless.protocol.rows.table import Snapshot
 from twinless.protocol.wire.codec import Message
 
-_FOLD = SumFold(hash_bytes=8, max_terms=8)
+_FOLD = SumHash(hash_bytes=8, max_terms=8)
 _WIDTH = 16
 _CHUNK_ROWS = 6
 
 
 class Source:
-    """A party's rows, as {ID: {column: cell}}. It is both `Table` and `Outlet`, and is durable."""
+    """A party's rows, as {ID: {column: cell}}: both its table and its durable outputs."""
 
     def __init__(self, rows, step):
         self.rows, self._step = rows, step
@@ -52,11 +52,11 @@ class Source:
         assert self.prepared is None, "prepared twice"
         self.prepared = "in part"
         self._step()
-        self.hold_again()
+        self.recover()
         ids = list(self.as_read)
         self.prepared = {ids[position] for position in removal.removed}
 
-    def hold_again(self):
+    def recover(self):
         if self.rows != self.as_read:
             raise SourceChanged("the source changed.")
 
@@ -70,7 +70,7 @@ class Source:
             self.removed, self.prepared = self.prepared, None
 
 
-class Shelf(dict):
+class RunStore(dict):
     def __init__(self, step):
         self._step = step
 
@@ -109,28 +109,32 @@ class Ring(Method):
     batch_rows = 3
 
     def __init__(self, setting, on_batch):
-        self._cast, self._key, self._on_batch = setting.cast, _number(setting.secret), on_batch
-        ring = [self._cast.leader, *self._cast.followers]
-        place = ring.index(self._cast.me)
+        self._parties, self._key, self._on_batch = (
+            setting.parties,
+            _number(setting.secret),
+            on_batch,
+        )
+        ring = [self._parties.leader, *self._parties.followers]
+        place = ring.index(self._parties.me)
         self._before, self._after = ring[place - 1], ring[(place + 1) % len(ring)]
 
     def fold(self):
         return _FOLD
 
     def set_up(self):
-        for peer in self._cast.peers:
+        for peer in self._parties.peers:
             yield from send(peer, RingKey())
-        for peer in self._cast.peers:
+        for peer in self._parties.peers:
             yield from receive(peer, RingKey)
 
     def tag(self, batch, fingerprints):
         self._on_batch(batch)
         masks = secrets.token_bytes(len(fingerprints) // _FOLD.width * _WIDTH)
-        if self._cast.leads:
+        if self._parties.leads:
             yield from send(self._after, RingSums(sums=masks), batch)
         message = yield from receive(self._before, RingSums, batch)
         sums = yield from compute(_add, self._before, message.sums, fingerprints, self._key)
-        if not self._cast.leads:
+        if not self._parties.leads:
             return (yield from send(self._after, RingSums(sums=sums), batch))
         return b"".join(
             derive("tag", str((_number(total) - _number(mask)) % 256**_WIDTH), size=TAG_BYTES)

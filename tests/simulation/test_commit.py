@@ -5,7 +5,7 @@ import pytest
 from tests.simulation.node import Node
 from tests.simulation.world import NAMES, PATIENCE, World, tables_of, usual_tables
 from twinless.protocol.errors import Reason
-from twinless.protocol.run.data import Holding
+from twinless.protocol.run.data import RunData
 from twinless.protocol.run.party import MAX_EPOCHS
 from twinless.protocol.run.states import FOLLOWER_MOVES, LEADER_MOVES, Event, State
 from twinless.protocol.wire.frames import Channel
@@ -26,7 +26,7 @@ def lose_decision(world, until):
 
 def test_an_abort_that_the_leader_forgot_in_a_crash_frees_no_later_vote():
     world = World(usual_tables(2))
-    world.leader.slow[Holding.fingerprints] = 0.5
+    world.leader.slow[RunData.fingerprints] = 0.5
     world.leader.at(State.ABORTING, Node.crash, later=1)
     world.blocks = lambda *_: 0.4 < world.now < 1
     world.after(0.41, world.leader.cancel)
@@ -39,7 +39,7 @@ def test_a_prepared_follower_restarts_while_another_still_lacks_its_letter():
     # Without common rows the leader needs nothing that the followers say to each other.
     world = World(tables_of("aa--", "--aa", "----"))
     world.blocks = lambda sender, recipient, header: (
-        (sender, recipient, header.channel, header.epoch) == ("bank", "shop", Channel.LETTER, 1)
+        (sender, recipient, header.channel, header.epoch) == ("bank", "shop", Channel.DATA, 1)
     )
     world["bank"].at(State.PREPARED, Node.crash, later=2)
     assert world.run()

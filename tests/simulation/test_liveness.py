@@ -5,7 +5,7 @@ import pytest
 from tests.simulation.node import Node
 from tests.simulation.world import GREETING_PATIENCE, NAMES, PATIENCE, World, usual_tables
 from twinless.protocol.errors import Reason
-from twinless.protocol.run.data import Holding
+from twinless.protocol.run.data import RunData
 from twinless.protocol.run.states import State
 from twinless.protocol.wire.frames import Channel
 
@@ -43,7 +43,7 @@ def test_replays_do_not_pass_for_signs_of_life():
 
 def test_a_peer_whose_letters_never_arrive_is_named():
     world = World(usual_tables(2))
-    world.blocks = lambda sender, _, header: sender == "bank" and header.channel is Channel.LETTER
+    world.blocks = lambda sender, _, header: sender == "bank" and header.channel is Channel.DATA
     assert not world.run()
     assert world.blames() == dict.fromkeys(NAMES[:2], (Reason.STALLED, "bank"))
     assert world.leader.ended < 2 * PATIENCE + 2
@@ -51,7 +51,7 @@ def test_a_peer_whose_letters_never_arrive_is_named():
 
 @pytest.mark.parametrize(
     ("channels", "reason"),
-    [(set(Channel), Reason.ABSENT), ({Channel.LETTER, Channel.BEAT}, Reason.SILENT)],
+    [(set(Channel), Reason.ABSENT), ({Channel.DATA, Channel.HEARTBEAT}, Reason.SILENT)],
 )
 def test_a_dead_link_between_followers_is_named_by_both_its_ends(channels, reason):
     world = World(usual_tables(3))
@@ -63,13 +63,13 @@ def test_a_dead_link_between_followers_is_named_by_both_its_ends(channels, reaso
 
 def test_letters_lost_only_between_followers_are_not_blamed_on_the_leaders_links():
     world = World(usual_tables(3))
-    world.blocks = lambda *frame: set(frame[:2]) == FOLLOWERS and frame[2].channel is Channel.LETTER
+    world.blocks = lambda *frame: set(frame[:2]) == FOLLOWERS and frame[2].channel is Channel.DATA
     assert not world.run()
     error = world.leader.error
     assert (error.reason, {error.finder, error.culprit}) == (Reason.STALLED, FOLLOWERS)
 
 
-@pytest.mark.parametrize("call", [Holding.open, Holding.fingerprint_more, Holding.prepare])
+@pytest.mark.parametrize("call", [RunData.open, RunData.fingerprint_more, RunData.prepare])
 @pytest.mark.parametrize("name", NAMES[:2])
 def test_a_long_busy_stage_never_times_out(name, call):
     world = World(usual_tables(3), patience=3, greeting_patience=2)
@@ -117,7 +117,7 @@ def test_a_leader_without_its_journal_releases_a_follower_in_doubt():
         node.journal.clear()
 
     world = World(usual_tables(2))
-    world.leader.slow[Holding.prepare] = 5
+    world.leader.slow[RunData.prepare] = 5
     world.after(2, start_afresh, world.leader)
     world.play()
     assert world.blames() == {"bank": (Reason.UNKNOWN_RUN, "lead")}

@@ -11,16 +11,16 @@ from twinless.protocol.engine import session
 from twinless.protocol.engine.script import Send
 from twinless.protocol.engine.session import Session
 from twinless.protocol.errors import Reason
-from twinless.protocol.run.data import Holding
+from twinless.protocol.run.data import RunData
 from twinless.protocol.run.states import State
 from twinless.protocol.wire.codec import pack, unpack
 from twinless.protocol.wire.control import Commit, Committed, Hello, Rejoin, Vote
-from twinless.protocol.wire.frames import Channel, Header, enclose
+from twinless.protocol.wire.frames import Channel, Header, encrypt_frame
 from twinless.protocol.wire.terms import Bag, bag_label
 
 
 def set_terms(world, name, **changes):
-    world.configure(name, terms=world[name].brief.terms.model_copy(update=changes))
+    world.configure(name, terms=world[name].params.terms.model_copy(update=changes))
 
 
 def bags(cleaning):
@@ -28,7 +28,7 @@ def bags(cleaning):
 
 
 def letters(world):
-    return [frame for *_, frame in world.sent if Header.parse(frame).channel is Channel.LETTER]
+    return [frame for *_, frame in world.sent if Header.parse(frame).channel is Channel.DATA]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -72,8 +72,8 @@ def test_a_bag_without_a_partner_fails_the_run_and_its_name_stays_home():
 
 def test_another_wire_version_is_named():
     world = World(usual_tables(2))
-    key = keyring("bank").signal_keys("lead", RUN).outgoing
-    notice = enclose(key, Header(Channel.WRONG_VERSION, RUN, 0, version=2), b"")
+    key = keyring("bank").control_keys("lead", RUN).outgoing
+    notice = encrypt_frame(key, Header(Channel.WRONG_VERSION, RUN, 0, version=2), b"")
     world["bank"].take = lambda *_: world.leader.take("bank", notice)
     assert not world.run()
     assert '"wire version" differs: 1 here, 2 at bank' in str(world.leader.error)
@@ -159,8 +159,8 @@ def test_a_follower_checks_the_list(tamper, bits, reason):
         ("lead", "CommonCount", {"count": 1000}),
         ("lead", "CommonCount", {"count": -1}),
         ("lead", "IdList", {"digests": bytes(8 * 16)}),
-        ("lead", "Agenda", {"finished": b""}),
-        ("lead", "Agenda", {"finished": bytes(4)}),
+        ("lead", "DoneBatches", {"finished": b""}),
+        ("lead", "DoneBatches", {"finished": bytes(4)}),
         ("lead", "Removals", {"bits": None}),
     ],
 )
@@ -187,9 +187,9 @@ def test_a_letter_that_is_none_fails_the_run(tamper, rewrite):
 
 
 def test_tags_that_join_rows_which_differ_at_the_leader_are_refused(monkeypatch):
-    keep = Holding.keep_tags
+    keep = RunData.keep_tags
     monkeypatch.setattr(
-        Holding, "keep_tags", lambda self, batch, tags: keep(self, batch, bytes(len(tags)))
+        RunData, "keep_tags", lambda self, batch, tags: keep(self, batch, bytes(len(tags)))
     )
     world = World(usual_tables(2))
     assert not world.run()
@@ -202,15 +202,15 @@ def test_tags_that_join_rows_which_differ_at_the_leader_are_refused(monkeypatch)
 def test_a_wrong_greeting_fails_the_run(changes):
     world = World(usual_tables(2))
     fields = {"job": "job", "leader": "lead", "dry_run": False, "heard": False}
-    fields |= {"terms": world.leader.brief.terms, "ephemeral": identity("any").public.point}
-    frame = keyring("bank").seal_signal("lead", RUN, 1, Hello(**fields | changes))
+    fields |= {"terms": world.leader.params.terms, "ephemeral": identity("any").public.point}
+    frame = keyring("bank").seal_control("lead", RUN, 1, Hello(**fields | changes))
     world.leader.at(State.GREETING, lambda node: world.after(0, node.take, "bank", frame))
     assert not world.run()
     assert world.blames()["lead"] == (Reason.BAD_MESSAGE, "bank")
 
 
 @pytest.mark.parametrize(
-    ("sender", "recipient", "epoch", "signal"),
+    ("sender", "recipient", "epoch", "control"),
     [
         ("shop", "bank", 1, Commit()),
         ("shop", "bank", 1, Rejoin()),
@@ -222,10 +222,10 @@ def test_a_wrong_greeting_fails_the_run(changes):
         ("shop", "lead", 1, Committed()),
     ],
 )
-def test_a_signal_from_the_wrong_party_or_epoch_decides_nothing(sender, recipient, epoch, signal):
+def test_a_signal_from_the_wrong_party_or_epoch_decides_nothing(sender, recipient, epoch, control):
     world = World(usual_tables(3))
-    world["shop"].slow[Holding.prepare] = 5
-    frame = keyring(sender).seal_signal(recipient, RUN, epoch, signal)
+    world["shop"].slow[RunData.prepare] = 5
+    frame = keyring(sender).seal_control(recipient, RUN, epoch, control)
     world.after(2, world[recipient].take, sender, frame)
     assert world.run()
     assert all(node.ended > 5 and node.checkpoint.epoch == 1 for node in world)
@@ -248,7 +248,7 @@ def test_a_flood_of_garbage_and_replays_does_not_disturb_the_run():
             world.replay_to(node)
         for number in range(500):
             header = Header(Channel(number % len(Channel)), RUN, 1, number // len(Channel))
-            node.take(node.brief.cast.peers[0], header.pack() + world.random.randbytes(number))
+            node.take(node.params.parties.peers[0], header.pack() + world.random.randbytes(number))
 
     world = World(usual_tables(3))
     for node in world:

@@ -10,7 +10,7 @@ from tests.simulation.schedules import draw
 from tests.simulation.world import NAMES, World, usual_tables
 from twinless.protocol.crypto.keys import Keyring
 from twinless.protocol.engine.session import Session
-from twinless.protocol.run.data import Holding
+from twinless.protocol.run.data import RunData
 from twinless.protocol.run.states import State
 
 SCHEDULES = int(os.environ.get("TWINLESS_SCHEDULES", 1000))
@@ -68,14 +68,14 @@ def test_old_epochs_would_spoil_the_result_if_they_got_through(monkeypatch):
         world.blocks = lambda sender, _, header: (
             sender == "bank" and header.epoch == 1 and world.leader.state is State.TAGGING
         )
-        world.leader.slow[Holding.keep_tags] = 0.5
+        world.leader.slow[RunData.keep_tags] = 0.5
         world.after(2, world.leader.crash)
         world.after(2.5, world.leader.at, State.JOINING, world.replay_to)
         return world.run()
 
     assert runs()
     receive = Session.receive
-    monkeypatch.setattr(Keyring, "session_keys", lambda self, p, run, *_: self.signal_keys(p, run))
+    monkeypatch.setattr(Keyring, "session_keys", lambda self, p, run, *_: self.control_keys(p, run))
     monkeypatch.setattr(
         Session,
         "receive",

@@ -11,8 +11,8 @@ from tests.support import oracle
 from twinless.protocol.crypto.hashing import derive
 from twinless.protocol.crypto.identity import SecretKey
 from twinless.protocol.crypto.keys import Keyring
-from twinless.protocol.engine.effects import Brief
-from twinless.protocol.parties import Cast
+from twinless.protocol.engine.effects import RunParams
+from twinless.protocol.parties import Parties
 from twinless.protocol.run.states import OVER, State
 from twinless.protocol.wire.frames import Channel, Header
 from twinless.protocol.wire.terms import EVERYTHING, Bag, Terms
@@ -73,9 +73,11 @@ class World:
         defaults = {"run": RUN, "patience": PATIENCE, "greeting_patience": GREETING_PATIENCE}
         self.nodes = {}
         for name, rows in tables.items():
-            cast = Cast(name, NAMES[0], parties)
-            brief = Brief(job="job", cast=cast, terms=terms, window=window, **defaults | settings)
-            self.nodes[name] = Node(self, brief, keyring(name), rows)
+            roles = Parties(name, NAMES[0], parties)
+            params = RunParams(
+                job="job", parties=roles, terms=terms, window=window, **defaults | settings
+            )
+            self.nodes[name] = Node(self, params, keyring(name), rows)
         self.leader = self.nodes[NAMES[0]]
         self.after(0, self.leader.boot)
 
@@ -86,7 +88,7 @@ class World:
         return iter(self.nodes.values())
 
     def configure(self, name, **settings):
-        self[name].brief = replace(self[name].brief, **settings)
+        self[name].params = replace(self[name].params, **settings)
 
     def after(self, seconds, action, *args):
         heapq.heappush(self._events, (self.now + seconds, next(self._order), action, args))
@@ -97,7 +99,7 @@ class World:
 
     def send(self, sender, recipient, frame):
         header = Header.parse(frame)
-        if header.channel in (Channel.LETTER, Channel.BEAT):
+        if header.channel in (Channel.DATA, Channel.HEARTBEAT):
             first = self._letters.setdefault((sender, recipient, header), frame)
             assert frame == first, "a resend differs from the first"
         self.sent.append((sender, recipient, frame))
@@ -134,7 +136,7 @@ class World:
 
     def expected(self):
         tables = {node.name: node.source.as_read for node in self}
-        return set(oracle.removals(tables, self.leader.brief.terms.match))
+        return set(oracle.removals(tables, self.leader.params.terms.match))
 
     def run(self):
         """Play to the end and check it. True if the run committed, False if it failed."""
@@ -144,7 +146,7 @@ class World:
         for node in self:
             assert node.state is self.leader.state or (node.state is None and not done)
             assert node.source.prepared is None and not node.shelf, "something was left behind"
-            applies = done and not node.brief.dry_run
+            applies = done and not node.params.dry_run
             assert node.source.removed == (self.expected() if applies else None), "wrong rows"
             assert not done or node.checkpoint.tally.removed == len(self.expected()), "wrong rows"
         return done

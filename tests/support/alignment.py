@@ -5,42 +5,42 @@ from types import SimpleNamespace
 import polars as pl
 
 from tests.support.scripts import play
-from twinless.protocol.parties import Cast
-from twinless.protocol.psi.id_set import Roster
+from twinless.protocol.parties import Parties
+from twinless.protocol.psi.id_set import IdSet
 from twinless.protocol.psi.stage import align
 
 SALT = b"the same at every party"
 
 
-def roster(ids, only=None, salt=SALT):
+def id_set(ids, only=None, salt=SALT):
     chunks = (pl.Series(ids[at : at + 50], dtype=pl.String) for at in range(0, len(ids), 50))
-    return Roster(salt, chunks, None if only is None else pl.Series(only, dtype=pl.String))
+    return IdSet(salt, chunks, None if only is None else pl.Series(only, dtype=pl.String))
 
 
 def numbered(*bounds):
     return [f"id{number}" for number in range(*bounds)]
 
 
-def rosters_of(tables):
-    return {party: roster(ids) for party, ids in tables.items()}
+def id_sets_of(tables):
+    return {party: id_set(ids) for party, ids in tables.items()}
 
 
-def scripts_for(rosters, mode="private", aligned=()):
+def scripts_for(id_sets, mode="private", aligned=()):
     """The first party leads. Windows differ between parties, as they do between machines."""
-    leader, parties = next(iter(rosters)), tuple(sorted(rosters))
-    counts = {party: len(held) for party, held in rosters.items()}
+    leader, parties = next(iter(id_sets)), tuple(sorted(id_sets))
+    counts = {party: len(held) for party, held in id_sets.items()}
     return {
-        party: align(Cast(party, leader, parties), mode, counts, frozenset(aligned), window)
+        party: align(Parties(party, leader, parties), mode, counts, frozenset(aligned), window)
         for window, party in enumerate(parties, 1)
     }
 
 
-def holdings_for(rosters):
-    return {party: SimpleNamespace(roster=held) for party, held in rosters.items()}
+def run_data_for(id_sets):
+    return {party: SimpleNamespace(id_set=held) for party, held in id_sets.items()}
 
 
-def run(rosters, mode="private", aligned=(), tamper=None):
-    return play(scripts_for(rosters, mode, aligned), holdings_for(rosters), tamper)
+def run(id_sets, mode="private", aligned=(), tamper=None):
+    return play(scripts_for(id_sets, mode, aligned), run_data_for(id_sets), tamper)
 
 
 def sent(transcript, kind, sender=None):

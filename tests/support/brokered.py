@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pika.spec
 
-from twinless.daemon.broker.control import BrokerDesk
-from twinless.daemon.broker.peers import BrokerPost
+from twinless.daemon.broker.control import BrokerControl
+from twinless.daemon.broker.peers import BrokerPeers
 from twinless.daemon.control.messages import RemovalCommand, Reply
 from twinless.daemon.report import Report
 from twinless.daemon.settings.config import Config
@@ -42,7 +42,7 @@ async def running(work):
 @asynccontextmanager
 async def post(settings):
     """A serving post; `got` lists what it has received."""
-    made = BrokerPost(settings)
+    made = BrokerPeers(settings)
     made.got = []
     async with running(made.serve(lambda peer, frame: made.got.append((peer, frame)))):
         yield made
@@ -65,9 +65,9 @@ async def finish(request, respond):
 
 
 @asynccontextmanager
-async def desk(settings, handle=finish, key=KEY):
+async def control(settings, handle=finish, key=KEY):
     """A serving desk; `got` lists the requests that it has handed on."""
-    made = BrokerDesk(settings, key)
+    made = BrokerControl(settings, key)
     made.got = []
 
     async def record(request, respond):
@@ -82,8 +82,8 @@ def command(part, ids=("secret-id",)):
     return RemovalCommand(run="run", job="job", part=part, parts=9, ids=list(ids))
 
 
-async def emit(desk, part, **options):
-    return await desk.emit(command(part, **options).model_dump_json().encode())
+async def emit(control, part, **options):
+    return await control.emit(command(part, **options).model_dump_json().encode())
 
 
 class _RawProperties(pika.spec.BasicProperties):

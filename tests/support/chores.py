@@ -3,11 +3,11 @@
 import gc
 import os
 
-from twinless.protocol.engine.script import Resident
+from twinless.protocol.engine.script import WorkerState
 from twinless.protocol.errors import InputError
 
 
-class Tracked(Resident):
+class Tracked(WorkerState):
     calls = 0
 
     def count(self):
@@ -17,7 +17,7 @@ class Tracked(Resident):
 
 def living_residents():
     gc.collect()
-    return sum(isinstance(thing, Resident) for thing in gc.get_objects())
+    return sum(isinstance(thing, WorkerState) for thing in gc.get_objects())
 
 
 def die_unless(marker):

@@ -11,7 +11,7 @@ from structlog.testing import LogCapture
 from tests.support.oracle import read_table, write_table
 from twinless.daemon.control.messages import Request
 from twinless.daemon.journal.history import history
-from twinless.daemon.local.memory import MemoryDesk, MemoryNetwork, MemoryPost
+from twinless.daemon.local.memory import MemoryControl, MemoryNetwork, MemoryPeers
 from twinless.daemon.node.app import running
 from twinless.daemon.observability.monitor import Monitor
 from twinless.daemon.settings.config import Config, Job
@@ -36,17 +36,17 @@ class Member:
             name=name, key="unused", state=self.folder / "state", broker="unused", **settings
         )
         self.commands, self.logs = [], LogCapture()
-        self.desk = MemoryDesk(lambda command: self.commands.append(json.loads(command)))
+        self.control = MemoryControl(lambda command: self.commands.append(json.loads(command)))
         self.table_processes = TableProcesses()
         self._task = None
 
     async def start(self):
         async def serve():
             log = structlog.wrap_logger(None, processors=[self.logs])
-            post = MemoryPost(self.federation.network, self.name)
+            post = MemoryPeers(self.federation.network, self.name)
             parts = (
                 post,
-                self.desk,
+                self.control,
                 self.federation.executor,
                 self.table_processes,
                 Monitor(),
@@ -72,7 +72,7 @@ class Member:
     async def ask(self, **fields):
         """The final reply to a request."""
         request = Request(**{"request_id": secrets.token_hex(4)} | fields)
-        return [reply async for reply in self.desk.follow(request)][-1]
+        return [reply async for reply in self.control.follow(request)][-1]
 
     async def run(self, job, **fields):
         reply = await self.ask(job=job, **fields)

@@ -7,13 +7,13 @@ from twinless.protocol.engine.script import (
     MAX_MESSAGE_BYTES,
     Advance,
     Compute,
-    Consult,
+    OnTable,
     Receive,
     Send,
 )
 
 
-def play(scripts, holdings=None, tamper=None):
+def play(scripts, run_data=None, tamper=None):
     """Run `scripts`, a dict by party, to their ends. Returns (results by party, transcript).
 
     The transcript lists (sender, Send) as delivered. `tamper(sender, send)` may return a Send to
@@ -49,8 +49,8 @@ def play(scripts, holdings=None, tamper=None):
                     waiting[address] = resume
             case Compute(function, args):
                 resume(function(*args))
-            case Consult(function, args):
-                resume(function(holdings[party], *args))
+            case OnTable(function, args):
+                resume(function(run_data[party], *args))
             case Advance():
                 resume(None)
             case _:

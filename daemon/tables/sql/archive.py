@@ -70,10 +70,10 @@ class Archive:
             self._note_lack(column.name)
             database.run(f"ALTER TABLE {name} ADD {self._definition(column.name, column.storage)}")
 
-    def rehearse(self, table: sa.TableClause) -> None:
+    def check_privileges(self, table: sa.TableClause) -> None:
         """Raise if it could not be made or filled, in a transaction that will be rolled back."""
         if not self.exists():
-            self._database.rehearse_creation(self._creation())
+            self._database.check_creation(self._creation())
             return
         require_plain(self._database, self.name)
         if not self.missing_columns():

@@ -187,7 +187,7 @@ class Database(ABC):
         for batch in digests:
             self.connection.execute(table.insert(), [{"digest": digest} for digest in batch])
 
-    def rehearse_creation(self, sql: str) -> None:
+    def check_creation(self, sql: str) -> None:
         """Try to create a table, within a transaction that will be rolled back."""
         self.run(sql)
 

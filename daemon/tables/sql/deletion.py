@@ -32,14 +32,14 @@ def digests(database: Database, table: sa.TableClause, ids: Sequence[str]) -> li
     return [mark.label("mark"), seal.label("seal")]
 
 
-def rehearse(database: Database) -> None:
+def check_privileges(database: Database) -> None:
     """Take a deletion's steps on no rows, to try the privileges. The caller rolls them back."""
     columns = database.columns(database.name)
     table = database.table(columns)
     database.gather("removed", [])
     database.run(database.begin_writing)
     database.connection.execute(sa.select(table).where(sa.false()).with_for_update()).close()
-    Archive(database, columns).rehearse(table)
+    Archive(database, columns).check_privileges(table)
     database.connection.execute(table.delete().where(sa.false()))
 
 

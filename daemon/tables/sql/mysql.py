@@ -120,7 +120,7 @@ class MySQL(Database):
         ]
         return sa.func.left(sa.func.sha2(sa.func.concat(*hashes), 256), DIGEST_DIGITS)
 
-    def rehearse_creation(self, sql: str) -> None:
+    def check_creation(self, sql: str) -> None:
         """Creating would commit. Preparing checks the privileges, and does no more."""
         self.connection.exec_driver_sql("PREPARE rehearsal FROM %s", (sql.replace("%%", "%"),))
 

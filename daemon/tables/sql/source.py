@@ -15,7 +15,7 @@ from twinless.daemon.tables.spec import TableSpec, fold_name, kind_of
 from twinless.daemon.tables.sql.archive import require_plain
 from twinless.daemon.tables.sql.connect import connect
 from twinless.daemon.tables.sql.database import Column, Database
-from twinless.daemon.tables.sql.deletion import DIGESTS, Deletion, Plan, digests, rehearse
+from twinless.daemon.tables.sql.deletion import DIGESTS, Deletion, Plan, check_privileges, digests
 from twinless.daemon.tables.sql.reading import frames, reading_of
 from twinless.daemon.tables.store import Store
 from twinless.protocol.errors import TwinlessError
@@ -84,13 +84,13 @@ class DatabaseSource(SnapshotSource):
                     self._digests.append(frame[DIGESTS.names()])
                 yield frame.select(respelled)
 
-    def rehearse(self) -> None:
+    def check_privileges(self) -> None:
         if self.spec.apply == "delete":
             database = connect(self.spec.source, self.spec.table)
             with closing(database), database.explaining("delete from"):
-                rehearse(database)
+                check_privileges(database)
 
-    def hold(self, removal: Removal) -> None:
+    def prepare(self, removal: Removal) -> None:
         self.roll_back()
         if self.spec.apply != "delete" or not len(removal.removed):
             return
@@ -100,7 +100,7 @@ class DatabaseSource(SnapshotSource):
         plan.save(self._plan_file)
         self._begin(plan, voted=False)
 
-    def hold_again(self) -> None:
+    def recover(self) -> None:
         # A party that has voted cannot back out, so `commit` reports what is wrong, if it comes.
         if self._pending and self._held is None:
             with suppress(TwinlessError):

@@ -116,7 +116,7 @@ class _Scan:
             self._row = int(attributes.get("r", self._row + 2)) - 1
             self._column = -1
         elif tag == "f" and self._cell.get("t") not in ("str", "e"):
-            self._watch()
+            self._timeouts()
         elif tag == "extLst":  # has formulas that belong to no cell
             self.parser.StartElementHandler = None
 
@@ -130,11 +130,11 @@ class _Scan:
                 "Clear stray cells far from the table, or save it as CSV or Parquet."
             )
         if self._cell.get("t") == "e":
-            self._watch()
+            self._timeouts()
         elif self._cell.get("s") in self._styles:
             self.marks.styled.extend((self._row, self._column, int(self._cell["s"])))
 
-    def _watch(self) -> None:
+    def _timeouts(self) -> None:
         """Look at the value of this cell. Doing so for all would double the cost."""
         pieces: list[str] = []
 

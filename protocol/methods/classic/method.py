@@ -17,12 +17,12 @@ from functools import reduce
 from gmpy2 import jacobi, mpz, powmod_sec
 
 from twinless.protocol.crypto.hashing import derive, split
-from twinless.protocol.engine.script import Resident, Script, compute, receive, send, together
+from twinless.protocol.engine.script import Script, WorkerState, compute, receive, send, together
 from twinless.protocol.errors import bad_message
 from twinless.protocol.methods.base import TAG_BYTES, Method, Setting
 from twinless.protocol.methods.classic.ffdhe import GROUPS
 from twinless.protocol.methods.limbs import pack_integers, unpack_integers
-from twinless.protocol.methods.multiset_hash import ProductFold
+from twinless.protocol.methods.multiset_hash import ProductHash
 from twinless.protocol.wire.codec import Message
 
 
@@ -33,8 +33,8 @@ class Powers(Message):
 
 
 @dataclass(frozen=True, repr=False)
-class Exponent(Resident):
-    fold: ProductFold
+class Exponent(WorkerState):
+    fold: ProductHash
     value: mpz
 
     def raise_own(self, fingerprints: bytes) -> bytes:
@@ -69,35 +69,35 @@ class Classic(Method):
     batch_rows = 1024
 
     def __init__(self, setting: Setting, group: str) -> None:
-        self._cast = setting.cast
+        self._parties = setting.parties
         bits = GROUPS[group].exponent_bits
         drawn = mpz.from_bytes(derive("classic exponent", setting.secret, size=64))
-        self._exponent = Exponent(ProductFold(GROUPS[group].prime), 2**bits + drawn % 2**bits)
+        self._exponent = Exponent(ProductHash(GROUPS[group].prime), 2**bits + drawn % 2**bits)
 
-    def fold(self) -> ProductFold:
+    def fold(self) -> ProductHash:
         return self._exponent.fold
 
     def set_up(self) -> Script[None]:
         yield from ()
 
     def tag(self, batch: int, fingerprints: bytes) -> Script[bytes | None]:
-        cast = self._cast
+        parties = self._parties
         indices = {
-            owner: batch * len(cast.parties) + place for place, owner in enumerate(cast.parties)
+            owner: batch * len(parties.names) + place for place, owner in enumerate(parties.names)
         }
-        if cast.leads:
+        if parties.leads:
             return (yield from self._lead(indices, fingerprints))
         yield from together(self._pass_on(*item, fingerprints) for item in indices.items())
         return None
 
     def _way(self, owner: str) -> list[str]:
         """Who holds `owner`'s batch, in turn."""
-        others = [party for party in self._cast.followers if party != owner]
-        return [owner, *others, self._cast.leader]
+        others = [party for party in self._parties.followers if party != owner]
+        return [owner, *others, self._parties.leader]
 
     def _pass_on(self, owner: str, index: int, fingerprints: bytes) -> Script[None]:
         way = self._way(owner)
-        place = way.index(self._cast.me)
+        place = way.index(self._parties.me)
         if place == 0:
             raised = yield from compute(self._exponent.raise_own, fingerprints)
         else:
@@ -109,14 +109,14 @@ class Classic(Method):
         yield from send(way[place + 1], Powers(elements=raised), index)
 
     def _lead(self, indices: Mapping[str, int], fingerprints: bytes) -> Script[bytes]:
-        owners = (self._cast.me, *self._cast.followers)
+        owners = (self._parties.me, *self._parties.followers)
         own, *others = yield from together(
             self._collect(owner, indices[owner], fingerprints) for owner in owners
         )
         return (yield from compute(self._exponent.tags, own, others, len(fingerprints)))
 
     def _collect(self, owner: str, index: int, fingerprints: bytes) -> Script[tuple[str, bytes]]:
-        if owner == self._cast.me:
+        if owner == self._parties.me:
             yield from self._pass_on(owner, index, fingerprints)
         sender = self._way(owner)[-2]
         powers = yield from receive(sender, Powers, index)

@@ -65,7 +65,7 @@ def _load_secret_key(lane: Lane, data: bytes) -> Any:
     return tenseal.context_from(data, n_threads=1).secret_key().data
 
 
-class Asker:
+class BfvReceiver:
     def __init__(self, prime: int, secret_key: bytes) -> None:
         self._lane = lane_of(prime)
         self._key = _load_secret_key(self._lane, secret_key)
@@ -93,7 +93,7 @@ class Asker:
         return np.array(lane.encoder.decode_uint64(plaintext), np.uint64)
 
 
-class Answerer:
+class BfvSender:
     """Raises ValueError on a malformed key or query."""
 
     def __init__(self, prime: int, public_key: bytes) -> None:

@@ -15,14 +15,14 @@ from twinless.protocol.crypto.curve import ORDER
 from twinless.protocol.crypto.hashing import derive
 from twinless.protocol.engine.script import Script, compute, receive, send, together
 from twinless.protocol.methods.base import MAX_TERMS, Method, Setting
-from twinless.protocol.methods.multiset_hash import SumFold
+from twinless.protocol.methods.multiset_hash import SumHash
 from twinless.protocol.methods.oblivious.crt import SLOTS
 from twinless.protocol.methods.oblivious.ole import (
     STATISTICAL_BITS,
-    Answerer,
+    OleSender,
     PerLane,
     Plan,
-    new_asker,
+    new_receiver,
 )
 from twinless.protocol.methods.oblivious.shares import EpochKeys
 from twinless.protocol.wire.codec import Message
@@ -65,31 +65,33 @@ class Oblivious(Method):
 
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
-        self._cast = cast = setting.cast
+        self._parties = parties = setting.parties
         #: Those whom this party asks, and those whom it answers.
-        self._asked = cast.other_followers
-        self._answered = () if cast.leads else cast.peers
+        self._asked = parties.other_followers
+        self._answered = () if parties.leads else parties.peers
 
-    def fold(self) -> SumFold:
-        return self._fold_of(self._cast.me)
+    def fold(self) -> SumHash:
+        return self._hash_of(self._parties.me)
 
     def set_up(self) -> Script[None]:
-        asker, outgoing = None, {}
+        receiver, outgoing = None, {}
         if self._asked:
-            asker, public_keys = yield from compute(new_asker, self._plan_of(self._cast.me))
+            receiver, public_keys = yield from compute(
+                new_receiver, self._plan_of(self._parties.me)
+            )
             outgoing = dict.fromkeys(self._asked, PublicKeys(lanes=public_keys))
         theirs = yield from _exchange(outgoing, PublicKeys, self._answered)
-        answerers = [
-            Answerer(peer, self._plan_of(peer), keys.lanes) for peer, keys in theirs.items()
+        ole_senders = [
+            OleSender(peer, self._plan_of(peer), keys.lanes) for peer, keys in theirs.items()
         ]
-        self._keys = EpochKeys(self.fold().width, self._key_share(), asker, tuple(answerers))
+        self._keys = EpochKeys(self.fold().width, self._key_share(), receiver, tuple(ole_senders))
 
     def tag(self, batch: int, fingerprints: bytes) -> Script[bytes | None]:
         outgoing = {}
         if self._asked:
             query = yield from compute(self._keys.ask, fingerprints)
             outgoing = dict.fromkeys(self._asked, Query(lanes=query))
-        if self._cast.leads:
+        if self._parties.leads:
             return (yield from self._lead(batch, fingerprints, outgoing))
         yield from self._follow(batch, fingerprints, outgoing)
         return None
@@ -119,21 +121,21 @@ class Oblivious(Method):
             shares = yield from compute(
                 self._keys.complete, shares, {peer: it.lanes for peer, it in theirs.items()}
             )
-        leader = self._cast.leader
+        leader = self._parties.leader
         yield from send(leader, Reply(lanes=answers[leader], points=points, shares=shares), batch)
 
-    def _fold_of(self, party: str) -> SumFold:
+    def _hash_of(self, party: str) -> SumHash:
         # There are fewer than rows² pairs of rows, so a false match has a chance below 2^-40.
         bits = 2 * (self._setting.rows - 1).bit_length() + STATISTICAL_BITS
-        single = party == self._cast.leader and not self._setting.leader_spans
-        return SumFold(hash_bytes=(bits + 7) // 8, max_terms=1 if single else MAX_TERMS)
+        single = party == self._parties.leader and not self._setting.leader_spans
+        return SumHash(hash_bytes=(bits + 7) // 8, max_terms=1 if single else MAX_TERMS)
 
     def _plan_of(self, party: str) -> Plan:
         # Without a key share the leader's y is short, and needs fewer lanes.
-        bound = self._fold_of(party).bound if party == self._cast.leader else ORDER
-        return Plan.sized(bound, self._setting.rows * len(self._cast.followers) ** 2)
+        bound = self._hash_of(party).bound if party == self._parties.leader else ORDER
+        return Plan.sized(bound, self._setting.rows * len(self._parties.followers) ** 2)
 
     def _key_share(self) -> mpz:
-        if self._cast.leads:
+        if self._parties.leads:
             return mpz(0)
         return mpz.from_bytes(derive("oblivious key share", self._setting.secret, size=64)) % ORDER

@@ -56,15 +56,15 @@ def _blaming(peer: str, what: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True, repr=False)
-class Asker:
+class OleReceiver:
     plan: Plan
     secret_keys: PerLane
 
     @cached_property
-    def _lanes(self) -> list["bfv.Asker"]:
+    def _lanes(self) -> list["bfv.BfvReceiver"]:
         from twinless.protocol.methods.oblivious import bfv
 
-        return list(map(bfv.Asker, self.plan.lanes.primes, self.secret_keys))
+        return list(map(bfv.BfvReceiver, self.plan.lanes.primes, self.secret_keys))
 
     def ask(self, values: Sequence[mpz]) -> PerLane:
         residues = self.plan.lanes.split(values, self.plan.bound)
@@ -78,18 +78,18 @@ class Asker:
         return self.plan.lanes.join(np.array(residues))
 
 
-def new_asker(plan: Plan) -> tuple[Asker, PerLane]:
+def new_receiver(plan: Plan) -> tuple[OleReceiver, PerLane]:
     """An asker with fresh keys, and the public ones."""
     from twinless.protocol.methods.oblivious import bfv
 
     primes = plan.lanes.primes
     secret_keys = tuple(map(bfv.new_secret_key, primes))
-    public_keys = tuple(lane.public_key() for lane in map(bfv.Asker, primes, secret_keys))
-    return Asker(plan, secret_keys), public_keys
+    public_keys = tuple(lane.public_key() for lane in map(bfv.BfvReceiver, primes, secret_keys))
+    return OleReceiver(plan, secret_keys), public_keys
 
 
 @dataclass(frozen=True, repr=False)
-class Answerer:
+class OleSender:
     """Answers one peer."""
 
     peer: str
@@ -97,12 +97,12 @@ class Answerer:
     public_keys: PerLane
 
     @cached_property
-    def _lanes(self) -> list["bfv.Answerer"]:
+    def _lanes(self) -> list["bfv.BfvSender"]:
         from twinless.protocol.methods.oblivious import bfv
 
         with _blaming(self.peer, "a malformed public key"):
             pairs = zip(self.plan.lanes.primes, self.public_keys, strict=True)
-            return [bfv.Answerer(prime, key) for prime, key in pairs]
+            return [bfv.BfvSender(prime, key) for prime, key in pairs]
 
     def answer(self, query: PerLane, factors: Sequence[mpz]) -> tuple[PerLane, list[mpz]]:
         """The answer for α = `factors`, one for every slot, and the fresh β in it."""

@@ -18,28 +18,28 @@ from operator import add, mul, sub
 from gmpy2 import mpz
 
 from twinless.protocol.crypto.curve import ORDER, POINT_BYTES, SCALAR_BYTES
-from twinless.protocol.engine.script import Resident
+from twinless.protocol.engine.script import WorkerState
 from twinless.protocol.errors import bad_message
 from twinless.protocol.methods.limbs import pack_integers, random_integers, unpack_integers
 from twinless.protocol.methods.oblivious.crt import SLOTS
-from twinless.protocol.methods.oblivious.ole import Answerer, Asker, PerLane
+from twinless.protocol.methods.oblivious.ole import OleReceiver, OleSender, PerLane
 from twinless.protocol.methods.oblivious.powers import first_powers, second_powers
 
 
 @dataclass(frozen=True, repr=False)
-class EpochKeys(Resident):
+class EpochKeys(WorkerState):
     """One party's keys for one epoch."""
 
     fingerprint_bytes: int
     key_share: mpz
     #: None for a sole follower, who has nobody to ask.
-    asker: Asker | None
+    receiver: OleReceiver | None
     #: For every peer of a follower. The leader answers nobody.
-    answerers: tuple[Answerer, ...]
+    ole_senders: tuple[OleSender, ...]
 
     def ask(self, fingerprints: bytes) -> PerLane:
-        assert self.asker
-        return self.asker.ask(self._inputs(fingerprints))
+        assert self.receiver
+        return self.receiver.ask(self._inputs(fingerprints))
 
     def answer(
         self, fingerprints: bytes, queries: Mapping[str, PerLane]
@@ -50,8 +50,8 @@ class EpochKeys(Resident):
         factors = random_integers(ORDER, SLOTS)
         shares = list(map(mul, factors, inputs))
         answers = {}
-        for answerer in self.answerers:
-            answers[answerer.peer], masks = answerer.answer(queries[answerer.peer], factors)
+        for ole_sender in self.ole_senders:
+            answers[ole_sender.peer], masks = ole_sender.answer(queries[ole_sender.peer], factors)
             shares = list(map(sub, shares, masks))
         return answers, first_powers(factors[: len(inputs)]), _pack_scalars(shares)
 
@@ -82,9 +82,9 @@ class EpochKeys(Resident):
         return [(value + self.key_share) % ORDER for value in values]
 
     def _add_answers(self, sums: list[mpz], answers: Mapping[str, PerLane]) -> list[mpz]:
-        assert self.asker
+        assert self.receiver
         for peer, answer in answers.items():
-            sums = list(map(add, sums, self.asker.open(peer, answer, len(sums))))
+            sums = list(map(add, sums, self.receiver.open(peer, answer, len(sums))))
         return sums
 
 

@@ -7,7 +7,7 @@ from tests.support.brokered import (
     KEY,
     command,
     config,
-    desk,
+    control,
     emit,
     publish_poison,
     reply,
@@ -40,7 +40,7 @@ async def collect(stream):
 @pytest.mark.parametrize("plain", [False, True])
 async def test_a_request_gets_every_reply(broker_url, plain):
     bank = config("bank", broker_url, control_broker=broker_url if plain else None)
-    async with desk(bank) as daemon, BrokerClient(bank, KEY) as client:
+    async with control(bank) as daemon, BrokerClient(bank, KEY) as client:
         replies = await collect(client.follow(REQUEST))
         assert await client.daemon_is_up()
     assert [each.final for each in replies] == [False, True]
@@ -56,7 +56,7 @@ async def test_one_copy_waits_for_a_daemon_that_is_not_up(bank, broker_url):
             await asyncio.sleep(1)
             with open_channel(broker_url) as channel:
                 assert waiting(channel, REQUESTS.queue) == 1
-            async with desk(bank):
+            async with control(bank):
                 assert (await following)[-1].final
     assert notices == [NO_DAEMON]
 
@@ -66,16 +66,16 @@ async def test_a_restarted_daemon_is_asked_again(bank):
         respond(reply(request, final=False))
 
     async with BrokerClient(bank, KEY) as client, aclosing(client.follow(REQUEST)) as replies:
-        async with desk(bank, accept):
+        async with control(bank, accept):
             assert not (await anext(replies)).final
-        async with desk(bank) as restarted:
+        async with control(bank) as restarted:
             assert (await collect(replies))[-1].final
     assert restarted.got[-1] == REQUEST
 
 
 async def test_the_shared_broker_sees_nothing_of_the_control_messages(bank, broker_url):
     async with BrokerClient(bank, KEY) as client:
-        async with desk(bank) as daemon:
+        async with control(bank) as daemon:
             assert await emit(daemon, 1)
         async with running(collect(client.follow(REQUEST))):
             with open_channel(broker_url) as channel:
@@ -87,7 +87,7 @@ async def test_the_shared_broker_sees_nothing_of_the_control_messages(bank, brok
 
 
 async def test_a_client_with_another_key_is_told_so_and_destroys_nothing(bank):
-    async with desk(bank) as daemon:
+    async with control(bank) as daemon:
         assert await emit(daemon, 1)
         async with BrokerClient(bank, SecretKey.generate()) as stranger:
             with pytest.raises(TwinlessError, match="daemon's own key"):
@@ -100,7 +100,7 @@ async def test_a_client_with_another_key_is_told_so_and_destroys_nothing(bank):
 
 
 async def test_a_command_stays_until_the_next_is_asked_for(bank):
-    async with desk(bank) as daemon, BrokerClient(bank, KEY) as client:
+    async with control(bank) as daemon, BrokerClient(bank, KEY) as client:
         assert [await emit(daemon, part) for part in (1, 2, 3)] == [True] * 3
         async with aclosing(client.removals()) as commands:
             assert [await anext(commands), await anext(commands)] == [command(1), command(2)]
@@ -109,7 +109,7 @@ async def test_a_command_stays_until_the_next_is_asked_for(bank):
 
 
 async def test_a_connection_lost_during_a_command_does_not_repeat_it(bank):
-    async with desk(bank) as daemon, BrokerClient(bank, KEY) as client:
+    async with control(bank) as daemon, BrokerClient(bank, KEY) as client:
         assert [await emit(daemon, part) for part in (1, 2)] == [True] * 2
         async with aclosing(client.removals()) as commands:
             assert await anext(commands) == command(1)
@@ -120,7 +120,7 @@ async def test_a_connection_lost_during_a_command_does_not_repeat_it(bank):
 
 async def test_following_removals_goes_past_poison(bank, broker_url):
     notices = []
-    async with desk(bank) as daemon, BrokerClient(bank, KEY) as client:
+    async with control(bank) as daemon, BrokerClient(bank, KEY) as client:
         assert await emit(daemon, 1)
         with open_channel(broker_url) as channel:
             publish_poison(channel, REMOVALS.exchange, b"forged")

@@ -4,9 +4,18 @@ import pika
 import pytest
 from structlog.testing import capture_logs
 
-from tests.support.brokered import KEY, config, desk, emit, finish, publish_poison, until, waiting
+from tests.support.brokered import (
+    KEY,
+    config,
+    control,
+    emit,
+    finish,
+    publish_poison,
+    until,
+    waiting,
+)
 from tests.support.rabbit import open_channel
-from twinless.daemon.broker import control as desk_module
+from twinless.daemon.broker import control as control_module
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.client import BrokerClient
 from twinless.daemon.control.messages import Request
@@ -41,7 +50,7 @@ async def answer(channel):
 
 
 async def test_another_client_gets_the_final_reply_alone(bank, channel):
-    async with desk(bank):
+    async with control(bank):
         ask(channel, '{"job": "customers", "request_id": "r1"}', timestamp=2**63 - 1, priority=1)
         reply = await answer(channel)
     assert (reply["request_id"], reply["final"], reply["report"]["status"]) == ("r1", True, "done")
@@ -54,7 +63,7 @@ async def test_bad_requests_are_answered_and_leave_no_trace_in_the_log(bank, cha
         ask(channel, '{"request_id": "r1", "secret": 1}')
         ask(channel, b"secret".ljust(16 * 2**20 - 1))
         ask(channel, '{"job": "customers", "request_id": "r2"}')
-        async with desk(bank) as daemon:
+        async with control(bank) as daemon:
             malformed, oversized, good = [await answer(channel) for _ in range(3)]
     assert (malformed["request_id"], malformed["final"]) == ("r1", True)
     assert "`secret`" in malformed["error"]
@@ -68,7 +77,7 @@ async def test_bad_requests_are_answered_and_leave_no_trace_in_the_log(bank, cha
 
 async def test_plain_json_starts_nothing_on_the_shared_broker(broker_url, channel):
     with capture_logs() as logs:
-        async with desk(config("bank", broker_url)) as daemon:
+        async with control(config("bank", broker_url)) as daemon:
             ask(channel, '{"job": "customers", "request_id": "r1"}')
             await until(lambda: logs)
     assert logs[0]["why"] == "unauthentic"
@@ -79,14 +88,14 @@ async def test_plain_json_starts_nothing_on_the_shared_broker(broker_url, channe
 async def test_a_request_that_is_not_taken_comes_again_and_holds_up_no_other(
     bank, channel, monkeypatch
 ):
-    monkeypatch.setattr(desk_module, "RETRY_PAUSE", 0.05)
+    monkeypatch.setattr(control_module, "RETRY_PAUSE", 0.05)
 
     async def handle(request, respond):
         if request.request_id == "unlucky":
             raise OSError("the disk is full")
         await finish(request, respond)
 
-    async with desk(bank, handle) as daemon:
+    async with control(bank, handle) as daemon:
         for name in ("unlucky", "lucky"):
             ask(channel, Request(request_id=name, job="job").model_dump_json())
         assert (await answer(channel))["request_id"] == "lucky"
@@ -97,7 +106,7 @@ async def test_a_request_that_is_not_taken_comes_again_and_holds_up_no_other(
 async def test_emit_says_no_while_the_queue_is_full_or_gone(bank, channel):
     limits = {"x-max-length": 1, "x-overflow": "reject-publish"}
     channel.queue_declare(REMOVALS.queue, durable=True, arguments=limits)
-    async with desk(bank) as daemon:
+    async with control(bank) as daemon:
         assert [await emit(daemon, part) for part in (1, 2)] == [True, False]
         assert json.loads(channel.basic_get(REMOVALS.queue, auto_ack=True)[2])["part"] == 1
         assert await emit(daemon, 2)

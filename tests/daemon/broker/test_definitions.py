@@ -7,7 +7,6 @@ from tests.support.brokered import (
     KEY,
     command,
     config,
-    desk,
     emit,
     get_through,
     post,
@@ -59,7 +58,7 @@ async def test_the_rights_are_enough(rabbit, load, control):
     async with (
         post(bank) as sender,
         post(settings(rabbit, "shop", "bank")) as recipient,
-        desk(bank) as daemon,
+        control(bank) as daemon,
         BrokerClient(bank, KEY) as client,
     ):
         await get_through(sender, recipient, b"frame")
@@ -149,9 +148,9 @@ def test_bad_parties_are_refused(parties, cause):
 
 
 def test_a_shovel_always_verifies_its_peers_certificate():
-    links = {"TWINLESS_PASSWORD_BANK_AT_SHOP": "out", "TWINLESS_PASSWORD_SHOP_AT_BANK": "in"}
+    channels = {"TWINLESS_PASSWORD_BANK_AT_SHOP": "out", "TWINLESS_PASSWORD_SHOP_AT_BANK": "in"}
     peers = {"shop": "amqps://mq.shop.example?verify=verify_none"}
-    (shovel,) = shovel_definitions("bank", peers, PASSWORDS | links)["parameters"]
+    (shovel,) = shovel_definitions("bank", peers, PASSWORDS | channels)["parameters"]
     assert shovel["value"]["dest-uri"] == (
         "amqps://bank:out@mq.shop.example:5671/federation"
         "?verify=verify_peer&server_name_indication=mq.shop.example"

@@ -8,7 +8,7 @@ from tests.support.brokered import (
     KEY,
     command,
     config,
-    desk,
+    control,
     emit,
     get_through,
     post,
@@ -17,7 +17,7 @@ from tests.support.brokered import (
 )
 from twinless.daemon.broker import connection
 from twinless.daemon.broker.client import BrokerClient
-from twinless.daemon.broker.reconnection import Backlog
+from twinless.daemon.broker.reconnection import SendQueue
 from twinless.daemon.control.messages import Request
 from twinless.protocol.errors import TwinlessError
 
@@ -34,7 +34,7 @@ async def test_everything_comes_back_after_a_crash_that_loses_every_queue(rabbit
     async with (
         post(bank) as sender,
         post(shop) as recipient,
-        desk(bank, handle) as daemon,
+        control(bank, handle) as daemon,
         BrokerClient(bank, KEY) as client,
         aclosing(client.follow(REQUEST, notices.append)) as replies,
         aclosing(client.removals(follow=True)) as commands,
@@ -63,13 +63,13 @@ async def test_everything_comes_back_after_a_crash_that_loses_every_queue(rabbit
 
 async def test_an_alarm_is_reported_outwaited_and_keeps_nobody_from_stopping(rabbit, broker_url):
     bank, shop = config("bank", broker_url, "shop"), config("shop", broker_url, "bank")
-    async with post(bank) as sender, post(shop) as recipient, desk(bank) as daemon:
+    async with post(bank) as sender, post(shop) as recipient, control(bank) as daemon:
         await get_through(sender, recipient, b"before")
         assert await emit(daemon, 1)
         with ExitStack() as alarm:
             async with post(config("lab", broker_url, "bank")) as leaving:
                 leaving.send("bank", b"before")
-                await leaving._backlogs["bank"].emptied()
+                await leaving._send_queues["bank"].emptied()
                 alarm.enter_context(rabbit.alarm())
                 for _ in range(3):  # more than the sockets hold
                     leaving.send("bank", bytes(12 * 2**20))
@@ -104,7 +104,7 @@ async def test_a_server_that_is_no_broker_is_an_error(monkeypatch, greeting):
 
 
 def test_an_backlog_holds_no_more_than_its_bound():
-    backlog = Backlog(10_000)
+    send_queue = SendQueue(10_000)
     for _ in range(100):
-        backlog.put("exchange", "key", bytes(3000))
-    assert len(backlog._waiting) == 3
+        send_queue.put("exchange", "key", bytes(3000))
+    assert len(send_queue._waiting) == 3

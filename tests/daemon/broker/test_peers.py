@@ -36,7 +36,7 @@ async def test_frames_of_any_size_keep_their_order_from_before_the_first_connect
 async def test_a_last_frame_leaves_at_shutdown_for_a_peer_that_has_never_been_up(broker_url):
     async with bank(broker_url) as sender:
         sender.send("shop", b"first")
-        await sender._backlogs["shop"].emptied()
+        await sender._send_queues["shop"].emptied()
         sender.send("shop", b"last")
     async with shop(broker_url) as recipient:
         await until(lambda: len(recipient.got) == 2)

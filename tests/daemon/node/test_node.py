@@ -341,7 +341,9 @@ async def test_the_requester_hears_why_the_end_cannot_be_recorded(net, monkeypat
         await save(journal, entry, *rest)
 
     monkeypatch.setattr(Journal, "save", full_disk)
-    async for reply in net["bank"].desk.follow(Request(request_id="full", job=net.add_job(SMALL))):
+    async for reply in net["bank"].control.follow(
+        Request(request_id="full", job=net.add_job(SMALL))
+    ):
         heard += [reply.report.failure.text] if reply.report.failure else []
     assert (heard[0], reply.report.status) == ("database or disk is full", "done")
 
@@ -383,7 +385,7 @@ async def test_commands_wait_in_the_journal_for_a_queue_that_is_full(net, monkey
         return False
 
     with monkeypatch.context() as patch:
-        patch.setattr(net["shop"].desk, "emit", full)
+        patch.setattr(net["shop"].control, "emit", full)
         report = await net["bank"].run(net.add_job(LARGE))
         assert report.status == "done"
         assert net["shop"].commanded(report) == []

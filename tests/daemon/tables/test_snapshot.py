@@ -181,7 +181,7 @@ class Frames(SnapshotSource):
     def chunks(self):
         yield from self.frame.iter_slices(self.size)
 
-    def hold(self, removal):
+    def prepare(self, removal):
         raise NotImplementedError
 
 

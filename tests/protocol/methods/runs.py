@@ -9,7 +9,7 @@ from twinless.protocol.engine.script import together
 from twinless.protocol.methods.base import TAG_BYTES, Setting
 from twinless.protocol.methods.classic.method import Classic
 from twinless.protocol.methods.oblivious.lattice import Oblivious
-from twinless.protocol.parties import Cast
+from twinless.protocol.parties import Parties
 
 classic = partial(Classic, group="ffdhe2048")
 METHODS = {"oblivious": Oblivious, "classic": classic}
@@ -26,7 +26,7 @@ class Run:
         self.method, self.rows, self.leader, self.spanning = method, rows, leader, spanning
         parties = tuple(NAMES[: len(rows[0])])
         self.settings = {
-            party: Setting(Cast(party, leader, parties), len(rows), spanning, os.urandom(64))
+            party: Setting(Parties(party, leader, parties), len(rows), spanning, os.urandom(64))
             for party in parties
         }
 

@@ -9,11 +9,11 @@ from twinless.protocol.crypto.curve import ORDER
 from twinless.protocol.methods.base import MAX_TERMS
 from twinless.protocol.methods.classic.ffdhe import GROUPS
 from twinless.protocol.methods.limbs import unpack_integers
-from twinless.protocol.methods.multiset_hash import ProductFold, SumFold
+from twinless.protocol.methods.multiset_hash import ProductHash, SumHash
 from twinless.protocol.methods.oblivious.crt import Lanes
 from twinless.protocol.methods.oblivious.ole import Plan
 
-FOLDS = [SumFold(5, MAX_TERMS), SumFold(12, MAX_TERMS), ProductFold(GROUPS["ffdhe2048"].prime)]
+FOLDS = [SumHash(5, MAX_TERMS), SumHash(12, MAX_TERMS), ProductHash(GROUPS["ffdhe2048"].prime)]
 KEY = bytes(32)
 
 

@@ -167,7 +167,7 @@ def test_a_share_that_makes_z_zero():
     def tamper(sender, send):
         if send.kind != "Reply":
             return None
-        (u,) = run.methods["a"]._keys.asker.open("b", Reply.decode(send.body).lanes, 1)
+        (u,) = run.methods["a"]._keys.receiver.open("b", Reply.decode(send.body).lanes, 1)
         return changing(Reply, "b", "shares", first_item(-u % ORDER))(sender, send)
 
     with pytest.raises(BadMessage, match="b sent a share that cancels"):

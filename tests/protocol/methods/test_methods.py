@@ -86,7 +86,7 @@ def test_work_survives_the_trip_to_a_worker(method, monkeypatch):
         return pickle.loads(pickle.dumps(function(*args)))
         yield
 
-    for module in ("oblivious", "classic"):
+    for module in ("oblivious.lattice", "classic.method"):
         monkeypatch.setattr(f"twinless.protocol.methods.{module}.compute", shipping)
     rows = table(3, 10)
     assert groups(Run(method, rows).epoch()) == groups(rows)

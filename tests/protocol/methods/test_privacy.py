@@ -64,12 +64,12 @@ def add_plain(patch):
         self._lane.evaluator.add_plain_inplace(product, masks)
         self._lane.evaluator.mod_switch_to_inplace(product, self._lane.context.last_parms_id())
 
-    patch.setattr(bfv.Answerer, "_hide", hide)
+    patch.setattr(bfv.BfvSender, "_hide", hide)
 
 
 def cached_zero(patch):
     add_plain(patch)
-    without_zero = bfv.Answerer._hide
+    without_zero = bfv.BfvSender._hide
 
     def hide(self, product, masks):
         if not hasattr(self, "zero"):
@@ -78,15 +78,15 @@ def cached_zero(patch):
         self._lane.evaluator.add_inplace(product, self.zero)
         without_zero(self, product, masks)
 
-    patch.setattr(bfv.Answerer, "_hide", hide)
+    patch.setattr(bfv.BfvSender, "_hide", hide)
 
 
 @variants(add_plain, cached_zero)
 def test_two_answers_to_one_query_share_no_coefficient(sound):
     exchange = Exchange()
-    (answerer,) = exchange.follower.answerers
+    (ole_sender,) = exchange.follower.ole_senders
     factors = limbs.random_integers(ORDER, SLOTS)
-    first, second = (answerer.answer(exchange.query.lanes, factors)[0] for _ in range(2))
+    first, second = (ole_sender.answer(exchange.query.lanes, factors)[0] for _ in range(2))
     shared = [np.intersect1d(*map(coefficients, pair)) for pair in zip(first, second, strict=True)]
     assert (not any(map(len, shared))) == sound
 
@@ -101,7 +101,7 @@ def partial_switch(patch):
         self._lane.evaluator.add_inplace(product, fresh)
         self._lane.evaluator.mod_switch_to_inplace(product, two_primes(self._lane).parms_id())
 
-    patch.setattr(bfv.Answerer, "_hide", hide)
+    patch.setattr(bfv.BfvSender, "_hide", hide)
     for lane in map(bfv.lane_of, Lanes.reaching(mpz(2**390)).primes):
         patch.setattr(lane, "answer_form", Form.at(two_primes(lane), seeded=False))
 
@@ -113,7 +113,7 @@ def test_an_answer_on_the_wire_has_one_prime(sound):
 
 
 def test_an_answer_that_was_not_switched_is_never_sent(monkeypatch):
-    monkeypatch.setattr(bfv.Answerer, "_hide", lambda *_: None)
+    monkeypatch.setattr(bfv.BfvSender, "_hide", lambda *_: None)
     with pytest.raises(AssertionError, match="not in the form"):
         Exchange()
 
@@ -127,12 +127,12 @@ def switch_first(patch):
         evaluator.mod_switch_to_inplace(fresh, last)
         evaluator.add_inplace(product, fresh)
 
-    patch.setattr(bfv.Answerer, "_hide", hide)
+    patch.setattr(bfv.BfvSender, "_hide", hide)
 
 
-def noise(asker, prime, answer):
+def noise(receiver, prime, answer):
     """What is left of c0 + c1·s beside the message, as the key's holder can work it out."""
-    lane = asker._lane
+    lane = receiver._lane
     modulus = lane.context.last_context_data().parms().coeff_modulus()[0].value()
     # With c0 = 0 and c1 = q/t, a ciphertext decrypts to s itself.
     probe = np.zeros(2 * SLOTS, "<u8")
@@ -141,7 +141,7 @@ def noise(asker, prime, answer):
         sealapi.Ciphertext(), lane.context, answer[:ID_BYTES] + probe.tobytes()
     )
     plaintext = sealapi.Plaintext()
-    asker._decryptor.decrypt(ciphertext, plaintext)
+    receiver._decryptor.decrypt(ciphertext, plaintext)
     key = [((plaintext[i] + 1) % prime - 1) % modulus for i in range(plaintext.coeff_count())]
     c0, c1 = coefficients(answer).reshape(2, SLOTS).tolist()
     terms = unpack(pack(c1, 140) * pack(key, 140), 140) + [0] * SLOTS
@@ -153,8 +153,8 @@ def noise(asker, prime, answer):
 @variants(switch_first)
 def test_the_noise_of_an_answer_is_one_rounding(sound):
     exchange = Exchange()
-    asker = exchange.leader.asker
-    lanes = zip(asker._lanes, asker.plan.lanes.primes, exchange.reply.lanes, strict=True)
+    receiver = exchange.leader.receiver
+    lanes = zip(receiver._lanes, receiver.plan.lanes.primes, exchange.reply.lanes, strict=True)
     deviation = np.std([noise(*lane) for lane in lanes])
     assert (20 < deviation < 23) if sound else (28 < deviation < 32)
 
@@ -166,12 +166,12 @@ def short_mask(patch):
 @variants(short_mask)
 def test_what_the_leader_decrypts_is_uniform(sound):
     exchange = Exchange()
-    assert decrypts_uniformly(exchange.leader.asker, exchange.reply) == sound
+    assert decrypts_uniformly(exchange.leader.receiver, exchange.reply) == sound
 
 
-def decrypts_uniformly(asker, answer):
-    modulus = asker.plan.lanes.modulus
-    fractions = np.sort([float(u / modulus) for u in asker.open("b", answer.lanes, SLOTS)])
+def decrypts_uniformly(receiver, answer):
+    modulus = receiver.plan.lanes.modulus
+    fractions = np.sort([float(u / modulus) for u in receiver.open("b", answer.lanes, SLOTS)])
     return np.abs(fractions - (np.arange(SLOTS) + 0.5) / SLOTS).max() + 0.5 / SLOTS < 0.03
 
 
@@ -186,7 +186,7 @@ def test_what_a_follower_decrypts_is_uniform(sound):
     run = Run(Oblivious, [("x", "y", "z"), ("x", "z", "z"), ("x", "y", "z")])
     assert groups(run.epoch()) == [0, 1, 0]
     (answer,) = run.sent(oblivious.Answer, "b", "c")
-    assert decrypts_uniformly(run.methods["c"]._keys.asker, answer) == sound
+    assert decrypts_uniformly(run.methods["c"]._keys.receiver, answer) == sound
 
 
 def seeded_generator(patch):
@@ -220,7 +220,7 @@ def test_nothing_repeats_across_rows_workers_and_retries(sound):
 
     masks, points, parts = [], [], []
     for answers, packed, part in (in_forked_worker(attempt), attempt(), attempt()):
-        masks += exchange.leader.asker.open("b", answers["a"], SLOTS)
+        masks += exchange.leader.receiver.open("b", answers["a"], SLOTS)
         points += split(packed, 32)
         parts += split(part, 32)
     assert [distinct(masks), distinct(points), distinct(parts)] == [sound] * 3
@@ -292,26 +292,26 @@ def test_tags_differ_between_runs_with_the_same_hash_keys(sound):
 def save_secret_key(patch):
     """Each public key travels with its TenSEAL context, saved with the secret key."""
     patch.setattr(seal_io, "MEMORY_FILES", False)
-    new_asker, build = oblivious.new_asker, bfv.Answerer.__init__
+    new_receiver, build = oblivious.new_receiver, bfv.BfvSender.__init__
 
     def leaking(plan):
-        asker, keys = new_asker(plan)
-        return asker, tuple(map(bytes.__add__, keys, asker.secret_keys))
+        receiver, keys = new_receiver(plan)
+        return receiver, tuple(map(bytes.__add__, keys, receiver.secret_keys))
 
-    patch.setattr(oblivious, "new_asker", leaking)
+    patch.setattr(oblivious, "new_receiver", leaking)
     patch.setattr(
-        bfv.Answerer, "__init__", lambda self, prime, key: build(self, prime, key[:KEY_BYTES])
+        bfv.BfvSender, "__init__", lambda self, prime, key: build(self, prime, key[:KEY_BYTES])
     )
 
 
 @variants(save_secret_key)
 def test_no_secret_key_is_sent(sound):
     exchange = Exchange()
-    asker = exchange.leader.asker
+    receiver = exchange.leader.receiver
     (keys,) = exchange.run.sent(PublicKeys, "a", "b")
     wire = b"".join(send.body for _, send in exchange.run.transcript)
     # The keys as they are stored, and their bare coefficients.
-    samples = [key[-1000:-968] for key in asker.secret_keys]
-    samples += [lane._key.data()[0].to_bytes(8, "little") for lane in asker._lanes]
+    samples = [key[-1000:-968] for key in receiver.secret_keys]
+    samples += [lane._key.data()[0].to_bytes(8, "little") for lane in receiver._lanes]
     assert (not any(sample in wire for sample in samples)) == sound
     assert (set(map(len, keys.lanes)) == {KEY_BYTES}) == sound

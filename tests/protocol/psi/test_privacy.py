@@ -3,7 +3,7 @@
 import pytest
 from gmpy2 import mpz
 
-from tests.support.alignment import numbered, rosters_of, run, sent
+from tests.support.alignment import id_sets_of, numbered, run, sent
 from twinless.protocol.crypto.curve import FIELD, MONTGOMERY_A
 from twinless.protocol.crypto.hashing import derive, split
 from twinless.protocol.psi import okvs, oprf, private
@@ -26,7 +26,7 @@ def each_store_alone_looks_random(monkeypatch):
         return decoded.setdefault(cells, residues(cells, entries))
 
     monkeypatch.setattr(okvs, "residues", spy)
-    results, transcript = run(rosters_of(TABLES))
+    results, transcript = run(id_sets_of(TABLES))
     assert results["a"] == 100
     views = [decoded[message.cells] for message in sent(transcript, IdStore)]
     assert [len(view) for view in views] == [400 * 16] * 2
@@ -57,7 +57,7 @@ def shares_of_zero_are_fresh(monkeypatch):
 
     monkeypatch.setattr(okvs, "encode", spy)
     for _ in range(2):
-        run(rosters_of(TABLES))
+        run(id_sets_of(TABLES))
     assert [len(shares[0] & shares[1]), len(shares)] == [100, 4]
     return (shares[0] | shares[1]).isdisjoint(shares[2] | shares[3])
 
@@ -84,7 +84,7 @@ def with_public_pair_keys(method):
 
 
 def blinded_ids_lie_on_the_curve():
-    _, transcript = run(rosters_of(TABLES))
+    _, transcript = run(id_sets_of(TABLES))
     p, a = int(FIELD), int(MONTGOMERY_A)
     us = [int.from_bytes(point, "little") for point in points_of(transcript)]
     assert len(us) == 2400
@@ -106,10 +106,10 @@ def test_with_the_raw_hash_as_u_they_do_not(monkeypatch):
 
 def no_point_repeats():
     """Across peers' answers, shards and epochs. One query goes to several peers, so counts once."""
-    rosters = rosters_of({"a": numbered(80), "b": numbered(1, 81), "c": numbered(2, 82)})
+    id_sets = id_sets_of({"a": numbered(80), "b": numbered(1, 81), "c": numbered(2, 82)})
     points = []
     for _ in range(2):
-        _, transcript = run(rosters)
+        _, transcript = run(id_sets)
         queries = {(who, s.index): (who, s) for who, s in transcript if s.kind == "BlindedIds"}
         answers = [(who, s) for who, s in transcript if s.kind == "EvaluatedIds"]
         points += points_of([*queries.values(), *answers])
@@ -129,7 +129,7 @@ def test_with_a_fixed_scalar_they_do(small_shards, monkeypatch):
 def test_sizes_show_only_the_counts(mode, small_shards):
     def shape(prefix):
         tables = {party: [prefix + text for text in ids] for party, ids in TABLES.items()}
-        _, transcript = run(rosters_of(tables), mode)
+        _, transcript = run(id_sets_of(tables), mode)
         return sorted((who, s.peer, s.kind, s.index, len(s.body)) for who, s in transcript)
 
     assert shape("") == shape("other and much longer ")
@@ -137,7 +137,7 @@ def test_sizes_show_only_the_counts(mode, small_shards):
 
 @pytest.mark.parametrize(("mode", "shown"), [("private", 100), ("open", 300)])
 def test_only_common_digests_travel_in_private_mode(mode, shown):
-    rosters = rosters_of(TABLES)
-    wire = b"".join(send.body for _, send in run(rosters, mode)[1])
-    digests = split(rosters["a"].shard(0, 1, 400), 16)
+    id_sets = id_sets_of(TABLES)
+    wire = b"".join(send.body for _, send in run(id_sets, mode)[1])
+    digests = split(id_sets["a"].shard(0, 1, 400), 16)
     assert sum(digest in wire for digest in digests) == shown

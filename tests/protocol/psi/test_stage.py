@@ -6,17 +6,17 @@ from itertools import combinations
 import pytest
 
 from tests.support.alignment import (
-    holdings_for,
+    id_set,
+    id_sets_of,
     numbered,
-    roster,
-    rosters_of,
     run,
+    run_data_for,
     scripts_for,
     sent,
 )
 from tests.support.scripts import play
 from twinless.protocol.crypto.curve import FIELD
-from twinless.protocol.engine.script import Advance, Compute, Consult
+from twinless.protocol.engine.script import Advance, Compute, OnTable
 from twinless.protocol.errors import BadMessage
 from twinless.protocol.psi.private import BlindedIds, EvaluatedIds, IdStore
 from twinless.protocol.psi.shards import IdList
@@ -26,14 +26,14 @@ both_modes = pytest.mark.parametrize("mode", ["private", "open"])
 THREE = {"b": numbered(100), "a": numbered(20, 110), "c": numbered(10, 90)}
 
 
-def check(tables, mode, rosters=None, expected=None, aligned=()):
+def check(tables, mode, id_sets=None, expected=None, aligned=()):
     """Every party must end with the set intersection, in one order."""
-    rosters = rosters or rosters_of(tables)
+    id_sets = id_sets or id_sets_of(tables)
     if expected is None:
         expected = set.intersection(*map(set, tables.values()))
-    results, transcript = run(rosters, mode, aligned)
+    results, transcript = run(id_sets, mode, aligned)
     assert results == dict.fromkeys(tables, len(expected))
-    orders = {tuple(ids[at] for at in rosters[party].common) for party, ids in tables.items()}
+    orders = {tuple(ids[at] for at in id_sets[party].common) for party, ids in tables.items()}
     assert [sorted(order) for order in orders] == [sorted(expected)]
     return transcript
 
@@ -87,8 +87,8 @@ def test_several_pieces_of_the_real_size(mode):
 @both_modes
 @pytest.mark.parametrize("only", [[], ["nobody"], ["id5", "id30", "id30", "id77", "id105"]])
 def test_a_request_narrows_the_leader(mode, only):
-    rosters = rosters_of(THREE) | {"b": roster(THREE["b"], only)}
-    check(THREE, mode, rosters, expected={"id30", "id77"} & set(only))
+    id_sets = id_sets_of(THREE) | {"b": id_set(THREE["b"], only)}
+    check(THREE, mode, id_sets, expected={"id30", "id77"} & set(only))
 
 
 @both_modes
@@ -117,7 +117,7 @@ def test_open_lists_go_to_the_leader_only():
     "aligned", ["".join(some) for size in range(4) for some in combinations("abc", size)]
 )
 def test_resume(mode, aligned):
-    before, after = rosters_of(THREE), rosters_of(THREE)
+    before, after = id_sets_of(THREE), id_sets_of(THREE)
     run(before, mode)
     for party in aligned:
         after[party].restore(before[party].save())
@@ -144,13 +144,13 @@ def watched(script, watch):
         answer = yield wait
 
 
-def run_watched(rosters, mode, watch):
-    scripts = {party: watched(s, watch(party)) for party, s in scripts_for(rosters, mode).items()}
-    return play(scripts, holdings_for(rosters))
+def run_watched(id_sets, mode, watch):
+    scripts = {party: watched(s, watch(party)) for party, s in scripts_for(id_sets, mode).items()}
+    return play(scripts, run_data_for(id_sets))
 
 
 def test_an_epoch_cut_off_at_any_step_spoils_nothing(small_shards):
-    def cut_after(steps, rosters):
+    def cut_after(steps, id_sets):
         remaining = iter(range(steps))
 
         def watch(wait):
@@ -158,17 +158,17 @@ def test_an_epoch_cut_off_at_any_step_spoils_nothing(small_shards):
                 raise Cut
 
         try:
-            run_watched(rosters, "open", lambda party: watch)
+            run_watched(id_sets, "open", lambda party: watch)
         except Cut:
             return True
         return False
 
     steps = 0
-    while cut_after(steps, rosters := rosters_of(THREE)):
-        check(THREE, "open", rosters)
+    while cut_after(steps, id_sets := id_sets_of(THREE)):
+        check(THREE, "open", id_sets)
         # What was finished also outlives a later attempt that is not.
-        cut_after(steps, rosters)
-        check(THREE, "open", rosters, aligned="abc")
+        cut_after(steps, id_sets)
+        check(THREE, "open", id_sets, aligned="abc")
         steps += 1
     assert steps > 50
 
@@ -176,9 +176,9 @@ def test_an_epoch_cut_off_at_any_step_spoils_nothing(small_shards):
 @both_modes
 def test_work_can_cross_processes_and_progress_only_rises(mode, small_shards):
     waits = {party: [] for party in THREE}
-    run_watched(rosters_of(THREE), mode, lambda party: waits[party].append)
+    run_watched(id_sets_of(THREE), mode, lambda party: waits[party].append)
     for seen in waits.values():
-        calls = [wait for wait in seen if isinstance(wait, Compute | Consult)]
+        calls = [wait for wait in seen if isinstance(wait, Compute | OnTable)]
         assert pickle.loads(pickle.dumps(calls)) == calls
         done = [wait.done for wait in seen if isinstance(wait, Advance)]
         assert done == sorted(done) and done[0] < done[-1] == 100
@@ -236,7 +236,7 @@ def test_a_bad_message_is_blamed_on_its_sender(kind, route, spoil):
 
     with pytest.raises(BadMessage) as caught:
         run(
-            rosters_of(THREE),
+            id_sets_of(THREE),
             "open" if (kind, route) == (IdList, "cb") else "private",
             tamper=tamper,
         )
@@ -251,7 +251,7 @@ def test_a_leader_cannot_claim_ids_that_it_does_not_know(claim):
         return replace(send, body=claim.encode()) if send.kind == type(claim).__name__ else None
 
     with pytest.raises(BadMessage, match="IDs that it does not hold"):
-        run(rosters_of({"a": numbered(10), "b": numbered(10, 20)}), tamper=tamper)
+        run(id_sets_of({"a": numbered(10), "b": numbered(10, 20)}), tamper=tamper)
 
 
 def test_an_open_list_gains_nothing_by_repeats():
@@ -261,5 +261,5 @@ def test_an_open_list_gains_nothing_by_repeats():
             return replace(send, body=IdList(digests=digests[:16] * 3).encode())
         return None
 
-    rosters = rosters_of({"a": numbered(5), "b": numbered(10, 13)})
-    assert run(rosters, "open", tamper=tamper)[0] == {"a": 0, "b": 0}
+    id_sets = id_sets_of({"a": numbered(5), "b": numbered(10, 13)})
+    assert run(id_sets, "open", tamper=tamper)[0] == {"a": 0, "b": 0}

@@ -82,11 +82,11 @@ def removal(removed=(2, 3), twins=(0, 1)):
 
 def delete(url, folder, run="one", removed=(2, 3), twins=(0, 1), **settings):
     table = read(url, folder, run, **settings)
-    table.hold(removal(removed, twins))
+    table.prepare(removal(removed, twins))
     table.commit()
 
 
 def hold_and_die(url, folder):
     table = read(url, folder)
-    table.hold(removal())
+    table.prepare(removal())
     os.kill(os.getpid(), signal.SIGKILL)

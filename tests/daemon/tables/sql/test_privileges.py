@@ -82,24 +82,24 @@ def test_a_rehearsal_finds_a_missing_privilege(people, tmp_path, withheld):
         if left and ("CREATE" in left or ARCHIVE not in target):
             grants.append(f"{', '.join(left)} ON {target}")
     with pytest.raises(TwinlessError, match="lacks a privilege"):
-        read(account(people, *grants), tmp_path).rehearse()
+        read(account(people, *grants), tmp_path).check_privileges()
 
 
 def test_a_rehearsal_changes_nothing_and_finds_an_archive_that_does_not_fit(people, tmp_path):
     execute(people, f"ALTER TABLE people ADD {quoted(people, 'a %s :b')} TEXT")
     url = people if kind(people) == "sqlite" else account_of_the_manual(people)
     before = rows(url)
-    read(url, tmp_path).rehearse()
+    read(url, tmp_path).check_privileges()
     assert rows(url) == before
     with pytest.raises(InputError, match="no table"):
         read(people, tmp_path, table=ARCHIVE, apply="files")
 
     delete(url, tmp_path)
-    read(url, tmp_path).rehearse()
+    read(url, tmp_path).check_privileges()
     assert (ids(url), len(rows(url, ARCHIVE))) == ([1, 2, 5], 2)
     execute(people, "ALTER TABLE people DROP COLUMN name")
     with pytest.raises(InputError, match="Alter the archive"):
-        read(url, tmp_path).rehearse()
+        read(url, tmp_path).check_privileges()
 
 
 @servers

@@ -88,7 +88,7 @@ def test_a_table_is_read_in_order_and_left_alone(people, tmp_path):
     snapshot = table.read()
     assert (snapshot.rows, snapshot.columns) == (5, ("name",))
     table.write(removal().removed, tmp_path)
-    table.hold(removal())
+    table.prepare(removal())
     table.commit()
     assert (tmp_path / "kept.csv").read_text() == "id,name\n1,secret ann\n2,secret bob\n5,\n"
     assert (tmp_path / "removed.csv").read_text() == "id,name\n3,secret ann\n4,secret bob\n"

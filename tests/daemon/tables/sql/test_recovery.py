@@ -1,4 +1,4 @@
-"""The gap between `hold` and the decision, when a process or its connection has died."""
+"""The gap between `prepare` and the decision, when a process or its connection has died."""
 
 import multiprocessing
 import signal
@@ -30,7 +30,7 @@ from twinless.protocol.errors import TwinlessError
 
 def hold_and_lose_the_locks(url, folder):
     table = read(url, folder)
-    table.hold(removal())
+    table.prepare(removal())
     table._held.close()
     return source(url, folder)
 
@@ -44,7 +44,7 @@ def test_a_run_is_finished_after_sigkill(people, tmp_path):
     assert process.exitcode == -signal.SIGKILL
     assert rows(people) == PEOPLE
     table = source(people, tmp_path)
-    table.hold_again()
+    table.recover()
     with pytest.raises(sa.exc.OperationalError, match=r"(?i)lock"):
         write_at_once(people, "DELETE FROM people WHERE id = 1")
     table.commit()
@@ -53,7 +53,7 @@ def test_a_run_is_finished_after_sigkill(people, tmp_path):
 
 def test_a_run_is_rolled_back_after_a_crash(people, tmp_path):
     table = hold_and_lose_the_locks(people, tmp_path)
-    table.hold_again()
+    table.recover()
     table.roll_back()
     source(people, tmp_path).roll_back()
     execute(people, "UPDATE people SET name = name")
@@ -63,7 +63,7 @@ def test_a_run_is_rolled_back_after_a_crash(people, tmp_path):
 @pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
 def test_the_commit_outlives_its_connection(people, tmp_path):
     table = read(people, tmp_path)
-    table.hold(removal())
+    table.prepare(removal())
     if kind(people) == "postgresql":
         [(session,)] = table._held.ask("SELECT pg_backend_pid()")
         execute(people, f"SELECT pg_terminate_backend({session}, 9000)")
@@ -78,7 +78,7 @@ def test_the_server_may_not_end_a_waiting_transaction(postgresql_url, tmp_path):
     name = create_people(postgresql_url).rpartition("/")[2]
     execute(postgresql_url, f"ALTER DATABASE {name} SET idle_in_transaction_session_timeout = '9s'")
     table = read(postgresql_url, tmp_path)
-    table.hold(removal())
+    table.prepare(removal())
     assert table._held.ask("SHOW idle_in_transaction_session_timeout") == [("0",)]
     table.roll_back()
 
@@ -92,7 +92,7 @@ def test_a_repeated_commit_spares_a_new_row_with_an_old_id(people, tmp_path, mon
         delete(people, tmp_path)
     execute(people, "INSERT INTO people VALUES (3, 'new')")
     table = source(people, tmp_path)
-    table.hold_again()
+    table.recover()
     table.commit()
     table.commit()
     assert (ids(people), ids(people, ARCHIVE)) == ([1, 2, 3, 5], [3, 4])
@@ -122,7 +122,7 @@ def test_what_changed_in_the_gap_is_archived_as_it_now_is(people, tmp_path):
 def test_a_child_from_the_gap_holds_up_the_commit_until_it_is_moved(people, tmp_path):
     table = hold_and_lose_the_locks(people, tmp_path)
     add_orders(people, "ON DELETE CASCADE", person=3)
-    table.hold_again()
+    table.recover()
     with pytest.raises(TwinlessError, match="orders"):
         table.commit()
     assert (rows(people), rows(people, "orders")) == (PEOPLE, [(3,)])
