@@ -18,24 +18,7 @@ from twinless.protocol.errors import InputError, TwinlessError
 
 FILE_NAME = "journal.db"
 #: Covers the layout of the work folders too.
-JOURNAL_VERSION = 1
-
-SCHEMA = f"""
-PRAGMA auto_vacuum = FULL;
-BEGIN;
-CREATE TABLE runs (
-    run TEXT PRIMARY KEY,
-    request_id TEXT UNIQUE,
-    over INTEGER NOT NULL,
-    entry TEXT NOT NULL
-);
-CREATE INDEX unfinished ON runs (over) WHERE NOT over;
-CREATE TABLE named_ids (run TEXT PRIMARY KEY, ids BLOB NOT NULL);
-CREATE TABLE outbox (run TEXT NOT NULL, part INTEGER NOT NULL, command BLOB NOT NULL,
-                     UNIQUE (run, part));
-PRAGMA user_version = {JOURNAL_VERSION};
-COMMIT;
-"""
+JOURNAL_VERSION = 2
 
 
 class Entry(BaseModel):

@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from twinless.daemon.journal.lock import claim
+from twinless.daemon.journal.schema import upgrade
 from twinless.daemon.journal.stored import (
-    SCHEMA,
     Entry,
     connect,
     entries,
     explained,
     find,
-    version_of,
 )
 from twinless.daemon.report import Report
 
@@ -35,8 +34,7 @@ class Journal:
             self._state.chmod(0o700)
             stack.enter_context(claim(self._state))
             self._database = stack.enter_context(closing(connect(self._state)))
-            if not version_of(self._database):
-                self._database.executescript(SCHEMA)
+            upgrade(self._database, self._state)
             self._thread = stack.enter_context(ThreadPoolExecutor(1, "journal"))
             self._close = stack.pop_all().close
         return self

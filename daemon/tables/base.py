@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -18,6 +19,12 @@ class Source(Table, Protocol):
     the run. After a crash a new object is made on the same folder; that one may be asked to
     `recover`, `commit` or `roll_back` without `read`.
     """
+
+    def ids_of(self, rows: Positions) -> pl.Series:
+        """The canonical IDs of `rows`, in that order."""
+
+    def texts(self, rows: Positions, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """`columns` of the ascending `rows`, as text that is not cleaned, in chunks."""
 
     def written_ids(self, rows: Positions) -> pl.DataFrame:
         """The ID columns of `rows`, in that order, as text and as the source spells them."""

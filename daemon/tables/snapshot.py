@@ -120,10 +120,17 @@ class SnapshotSource(ABC):
     def ids(self) -> Iterator[pl.Series]:
         return (chunk.to_series() for chunk in self._ids.chunks() if chunk.height)
 
-    def cells(self) -> Iterator[pl.DataFrame]:
-        for chunk in self.store.chunks(self.layout.compared):
+    def ids_of(self, rows: Positions) -> pl.Series:
+        return self._ids.gather(rows).to_series()
+
+    def cells(self, rows: Positions | None = None) -> Iterator[pl.DataFrame]:
+        columns = self.layout.compared
+        for chunk in self.store.chunks(columns) if rows is None else self.store.take(rows, columns):
             if chunk.height:
                 yield clean_all(chunk, self.layout.cleanings)
+
+    def texts(self, rows: Positions, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return map(_texts, self.store.take(rows, columns))
 
     def preference(self) -> Positions:
         if self.layout.ranked is not None:

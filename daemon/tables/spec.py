@@ -43,6 +43,13 @@ Cleaning = (
 Keep = Literal["first", "last"] | Greatest | Least
 
 
+class SharedBag(Settings):
+    """A bag that other parties fill too."""
+
+    columns: tuple[str, ...]
+    peers: tuple[str, ...] = Field(alias="with", min_length=1)
+
+
 class TableSpec(Settings):
     #: A file's absolute path, or a database URL (which may hold a password).
     source: str = Field(repr=False)
@@ -53,6 +60,7 @@ class TableSpec(Settings):
     id: str | tuple[str, ...]
     columns: tuple[str, ...] | None = None
     bags: dict[str, tuple[str, ...]] = {}
+    shared_bags: dict[str, SharedBag] = {}
     clean: dict[str, Cleaning] = {}
     keep: Keep = "first"
     apply: Literal["files", "delete"] = "files"

@@ -56,8 +56,11 @@ class Table(Protocol):
     def ids(self) -> Iterator[pl.Series]:
         """Every row's ID as canonical text, in source order, a chunk at a time."""
 
-    def cells(self) -> Iterator[pl.DataFrame]:
-        """The compared columns as cleaned text without nulls, in source order, in chunks."""
+    def cells(self, rows: Positions | None = None) -> Iterator[pl.DataFrame]:
+        """The compared columns as cleaned text without nulls, in source order, in chunks.
+
+        Of all rows, or of the ascending `rows`.
+        """
 
     def preference(self) -> Positions:
         """All rows, those that the keep rule favours first."""

@@ -1,0 +1,10 @@
+"""The time of day, from one place, so that tests can play weeks in seconds."""
+
+from datetime import UTC, datetime, timedelta
+
+#: How far back limits count, and how long approvals, wishes to undo and removal commands last.
+MONTH = timedelta(days=30)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
