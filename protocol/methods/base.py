@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 from twinless.protocol.engine.script import Script
 from twinless.protocol.parties import Parties
@@ -44,7 +44,7 @@ class Setting:
 class Method(ABC):
     """One party's side of a method, for one epoch."""
 
-    batch_rows: ClassVar[int]
+    batch_rows: int
 
     @abstractmethod
     def fold(self) -> MultisetHash: ...

@@ -1,5 +1,6 @@
 """Picks the method that a job's terms name."""
 
+import os
 from collections.abc import Callable
 
 from twinless.protocol.methods.base import Method, Setting
@@ -11,6 +12,14 @@ MethodFactory = Callable[[Terms, Setting], Method]
 
 
 def choose_method(terms: Terms, setting: Setting) -> Method:
+    method = _named(terms, setting)
+    # For tests, which want many batches from few rows. It must be the same at every party.
+    if rows := os.environ.get("TWINLESS_TEST_BATCH_ROWS"):
+        method.batch_rows = min(int(rows), method.batch_rows)
+    return method
+
+
+def _named(terms: Terms, setting: Setting) -> Method:
     match terms.method:
         case "oblivious":
             return Oblivious(setting)
