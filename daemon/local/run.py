@@ -97,7 +97,7 @@ def _config(
     """Not validated: a party here has a file's name, which need not suit a queue."""
     home = scratch / party
     table = {name: getattr(spec, name) for name in TableSpec.model_fields}
-    job = Job.model_construct(**table, **settings, parties=tuple(keys), output=home / "out")
+    job = Job.model_construct(**table | settings, parties=tuple(keys), output=home / "out")
     peers = {peer: str(key.public) for peer, key in keys.items() if peer != party}
     values: dict[str, Any] = {"state": home / "state", "peers": peers, "jobs": {_JOB: job}}
     return Config.model_construct(name=party, **values)

@@ -1,7 +1,5 @@
 """What this party has agreed to: a job's terms, and the brief that binds a run to them."""
 
-from collections.abc import Iterable
-
 from twinless.daemon.report import Report
 from twinless.daemon.settings.config import Config, Job
 from twinless.protocol.engine.effects import RunParams
@@ -10,15 +8,14 @@ from twinless.protocol.parties import Parties
 from twinless.protocol.wire.terms import EVERYTHING, Bag, Terms, bag_label, compare
 
 
-def _bag(label: bytes, cleanings: Iterable[str]) -> Bag:
-    return Bag(label=label, cleaning=" and ".join(sorted(cleanings)) or "text")
-
-
 def terms_of(job: Job) -> Terms:
     if job.match == "unordered":
-        bags = [_bag(EVERYTHING, job.cleanings(None))]
+        bags = [Bag(label=EVERYTHING, cleaning=job.bag_cleaning(None))]
     else:
-        bags = [_bag(bag_label(name), job.cleanings(name)) for name in sorted(job.bags)]
+        bags = [
+            Bag(label=bag_label(name), cleaning=job.bag_cleaning(name))
+            for name in sorted(job.shared_bags)
+        ]
     return Terms.model_validate(
         {
             "parties": tuple(sorted(job.parties)),

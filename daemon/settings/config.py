@@ -98,6 +98,8 @@ class Config(Settings):
                     yield f"{where}: {party} is listed twice; list each party once"
                 if party != self.name and party not in self.peers:
                     yield f"{where}: {party} is not pinned; add its public key under [peers]"
+            for fault in job.lone_bags([party for party in job.parties if party != self.name]):
+                yield f"jobs.{name}.{fault}"
         for where, tls in (("tls", self.tls), ("cluster_tls", self.cluster_tls)):
             if tls.key and not tls.cert:
                 yield f"{where}.key: there is no certificate for this key; set {where}.cert too"

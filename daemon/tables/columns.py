@@ -32,6 +32,7 @@ class Layout:
     ids: tuple[str, ...]
     compared: tuple[str, ...]
     bags: Mapping[str, tuple[str, ...]]
+    shared_bags: Mapping[str, tuple[str, ...]]
     #: Only the columns for which the job sets one.
     cleanings: Mapping[str, Cleaning]
     #: The column of a `greatest` or `least` keep rule.
@@ -65,14 +66,14 @@ def resolve(spec: TableSpec, header: Sequence[str]) -> Layout:
             raise InputError(
                 "`columns` includes the ID, so no two rows could match. Take it out of `columns`."
             )
-    bags = {bag: finder.all(f"bags.{bag}", columns) for bag, columns in spec.bags.items()}
+    in_bags = {setting: finder.all(setting, names) for setting, names in spec.bag_settings.items()}
     free = set(compared)
-    for bag, columns in bags.items():
+    for setting, columns in in_bags.items():
         for column in columns:
             if column not in free:
                 why = "is in another bag too" if column in compared else "is not compared"
                 raise InputError(
-                    f"column {column!r} of `bags.{bag}` {why}. "
+                    f"column {column!r} of `{setting}` {why}. "
                     "A bag takes columns from `columns`, and a column goes in one bag at most."
                 )
             free.remove(column)
@@ -81,7 +82,9 @@ def resolve(spec: TableSpec, header: Sequence[str]) -> Layout:
     match spec.keep:
         case Greatest(greatest=column) | Least(least=column):
             ranked = finder.one("keep", column)
-    return Layout(finder.names, ids, compared, bags, cleanings, ranked)
+    bags = {name: in_bags[f"bags.{name}"] for name in spec.bags}
+    shared_bags = {name: in_bags[f"shared_bags.{name}"] for name in spec.shared_bags}
+    return Layout(finder.names, ids, compared, bags, shared_bags, cleanings, ranked)
 
 
 class _Finder:

@@ -23,7 +23,18 @@ from twinless.protocol.errors import InputError
 from twinless.protocol.rows.table import Positions, Removal, RowId, Snapshot
 
 #: The settings that shape what is compared, and so belong in the digest.
-_SHAPING = {"table", "sheet", "encoding", "separator", "id", "columns", "bags", "clean", "keep"}
+_SHAPING = {
+    "table",
+    "sheet",
+    "encoding",
+    "separator",
+    "id",
+    "columns",
+    "bags",
+    "shared_bags",
+    "clean",
+    "keep",
+}
 _SHOWN = 5
 
 
@@ -115,7 +126,8 @@ class SnapshotSource(ABC):
             raise InputError(f"{self.label}: {error}", error.reason) from None
         settings = self.spec.model_dump_json(include=_SHAPING).encode()
         digest = hashlib.sha256(self.content_digest() + settings).digest()
-        return Snapshot(self.store.rows, digest, self.layout.compared, self.layout.bags)
+        layout = self.layout
+        return Snapshot(self.store.rows, digest, layout.compared, layout.bags, layout.shared_bags)
 
     def ids(self) -> Iterator[pl.Series]:
         return (chunk.to_series() for chunk in self._ids.chunks() if chunk.height)

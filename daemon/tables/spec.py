@@ -1,6 +1,9 @@
 """The settings that say where a table is and how its values are read. Light to import."""
 
+import json
+import re
 import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -59,6 +62,7 @@ class TableSpec(Settings):
     separator: str | None = None
     id: str | tuple[str, ...]
     columns: tuple[str, ...] | None = None
+    match: Literal["ordered", "unordered"] = "ordered"
     bags: dict[str, tuple[str, ...]] = {}
     shared_bags: dict[str, SharedBag] = {}
     clean: dict[str, Cleaning] = {}
@@ -97,15 +101,15 @@ class TableSpec(Settings):
     @model_validator(mode="after")
     def _coherent_columns(self) -> Self:
         lists = {"id": self.id_columns, "columns": self.columns}
-        lists |= {f"bags.{bag}": columns for bag, columns in self.bags.items()}
+        lists |= self.bag_settings
         for setting, columns in lists.items():
             if columns is not None and not (columns and all(map(fold_name, columns))):
                 raise ValueError(f"`{setting}` must name at least one column, and no blank one")
-        for bag in self.bags:
-            if len(kinds := self.cleanings(bag)) > 1:
+        for setting, columns in self.bag_settings.items():
+            if len(kinds := self._kinds(columns)) > 1:
                 raise ValueError(
-                    f"the columns of `bags.{bag}` are cleaned differently "
-                    f"({', '.join(sorted(kinds))}), so a value would not match itself in another "
+                    f"the columns of `{setting}` are cleaned differently "
+                    f"({'; '.join(sorted(kinds))}), so a value would not match itself in another "
                     "of them; give them all the same `clean`"
                 )
         return self
@@ -122,19 +126,40 @@ class TableSpec(Settings):
     def id_columns(self) -> tuple[str, ...]:
         return (self.id,) if isinstance(self.id, str) else self.id
 
-    def cleanings(self, bag: str | None) -> frozenset[str]:
-        """The kinds of cleaning in a named bag, or in all columns; for the terms of a job.
+    @property
+    def bag_settings(self) -> dict[str, tuple[str, ...]]:
+        """The columns of every bag, by the name of its setting."""
+        return {f"bags.{name}": columns for name, columns in self.bags.items()} | {
+            f"shared_bags.{name}": bag.columns for name, bag in self.shared_bags.items()
+        }
 
-        Parties that share a bag must clean it alike. A date's format and a number's decimal mark
-        are each party's own affair.
+    def bag_cleaning(self, name: str | None) -> str:
+        """The cleaning of a shared bag, or of all compared columns, as parties compare it.
+
+        It names the kinds in order. Date formats, decimal marks and phone regions are each
+        party's own.
         """
+        columns = self.columns if name is None else self.shared_bags[name].columns
+        if columns is None:
+            ids = set(map(fold_name, self.id_columns))
+            columns = tuple(column for column in self.clean if fold_name(column) not in ids)
+        return " and ".join(sorted(self._kinds(columns))) or "text"
+
+    def lone_bags(self, peers: Sequence[str]) -> Iterator[str]:
+        """A fault for each private bag of one column, which only a shared bag can have."""
+        for name, columns in self.bags.items():
+            if len(columns) == 1:
+                key = name if re.fullmatch("[A-Za-z0-9_-]+", name) else _toml(name)
+                yield (
+                    f"bags.{name}: a bag in `bags` is private, so with one column it does nothing; "
+                    f"to share it, write `shared_bags.{key} = {{ columns = {_toml(columns)}, "
+                    f"with = {_toml(peers)} }}` in its place, naming only the peers that fill it "
+                    "too, and ask them to do the same"
+                )
+
+    def _kinds(self, columns: Iterable[str]) -> set[str]:
         kinds = {fold_name(column): kind_of(cleaning) for column, cleaning in self.clean.items()}
-        if bag is None:
-            compared = kinds.keys() - map(fold_name, self.id_columns)
-            if self.columns is not None:
-                compared = kinds.keys() & map(fold_name, self.columns)
-            return frozenset(kinds[name] for name in compared) - {"text"}
-        return frozenset(kinds.get(fold_name(column), "text") for column in self.bags[bag])
+        return {kinds.get(fold_name(column), "text") for column in columns}
 
 
 def kind_of(cleaning: Cleaning) -> str:
@@ -142,6 +167,10 @@ def kind_of(cleaning: Cleaning) -> str:
     if isinstance(cleaning, str):
         return cleaning
     return "date" if isinstance(cleaning, DateCleaning) else "number"
+
+
+def _toml(value: str | Sequence[str]) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def fold_name(name: str) -> str:

@@ -28,8 +28,10 @@ class Snapshot:
     digest: bytes
     #: The compared columns, under the names that `Table.cells` gives them.
     columns: tuple[str, ...]
-    #: The compared columns of each named bag.
+    #: The compared columns of each private bag.
     bags: Mapping[str, tuple[str, ...]]
+    #: The compared columns of each bag that other parties fill too.
+    shared_bags: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,11 @@ def test_a_variable_is_needed_only_by_those_who_use_it(load):
             'bags.b = ["x", "y"]\nclean.x = "case"',
             "jobs.customers: the columns of `bags.b`",
         ),
+        (
+            'match = "ordered"',
+            'match = "ordered"\nbags.phones = ["mobile"]',
+            'write `shared_bags.phones = { columns = ["mobile"], with = ["shop"] }`',
+        ),
         ('id = "id"', "id = 1", "id: should be a column's name"),
         ('name = "bank"', 'name = "my bank"', "name: a name should be"),
         ("jobs.customers", 'jobs."a/b"', "jobs.a/b: a name should be"),

@@ -32,10 +32,12 @@ def test_settings_find_columns_as_people_write_them(tmp_path):
         saved(tmp_path, PEOPLE),
         columns=["MOBILE", "home_phone", "name", "X"],
         bags={"phones": ["home phone", "mobile"]},
+        shared_bags={"names": {"columns": ["name"], "with": ["shop"]}},
         clean={"NAME": "case"},
     )
     assert table.snapshot.columns == ("mobile", "Home  Phone", "Name", "X")
     assert table.snapshot.bags == {"phones": ("Home  Phone", "mobile")}
+    assert table.snapshot.shared_bags == {"names": ("Name",)}
     assert table.cells == [("34", "12", "ann", "b")]
 
 
@@ -76,9 +78,11 @@ def test_settings_that_fit_no_table(settings, message):
 
 def test_terms_count_only_the_kinds_of_cleaning_that_are_compared():
     clean = {"id": "digits", "a": {"date": "%d"}, "b": "date", "c": {"number": ","}}
-    spec = TableSpec(source="/t.csv", id="ID", clean=clean, bags={"p": ["A", "b"]})
-    assert (spec.cleanings("p"), spec.cleanings(None)) == ({"date"}, {"date", "number"})
-    assert spec.model_copy(update={"columns": ("a", "b")}).cleanings(None) == {"date"}
+    shared = {"p": {"columns": ["A", "b"], "with": ["shop"]}}
+    spec = TableSpec(source="/t.csv", id="ID", clean=clean, shared_bags=shared)
+    assert spec.bag_cleaning("p") == "date"
+    assert spec.model_copy(update={"columns": ("a", "b")}).bag_cleaning(None) == "date"
+    assert TableSpec(source="/t.csv", id="id", clean={"ID": "digits"}).bag_cleaning(None) == "text"
 
 
 def test_ids_of_several_columns(tmp_path):
