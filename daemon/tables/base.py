@@ -35,6 +35,9 @@ class Source(Table, Protocol):
     def write(self, removed: Positions, folder: Path) -> None:
         """Write `kept` and `removed` into `folder`, in the source's format (CSV for a database)."""
 
+    def write_aligned(self, rows: Positions, folder: Path) -> None:
+        """Write the ascending `rows` as `aligned`, sorted by the bytes of their canonical IDs."""
+
     def check_privileges(self) -> None:
         """Raise if the source cannot be changed as the job asks. This changes nothing."""
 

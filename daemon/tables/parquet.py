@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
@@ -44,18 +43,13 @@ class ParquetSource(FileSource):
                 "Export or copy it again."
             ) from None
 
-    def write(self, removed: Positions, folder: Path) -> None:
-        kept = np.delete(np.arange(self.store.rows), removed)
-        self._write(kept, folder / "kept.parquet")
-        self._write(removed, folder / "removed.parquet")
-
-    def _write(self, rows: Positions, path: Path) -> None:
+    def write_rows(self, rows: Positions, folder: Path, name: str) -> None:
         def chunks(*_: object) -> Iterator[pl.DataFrame]:
-            for chunk in self.store.take(rows):
+            for chunk in self.store.stream(rows):
                 chunk.columns = self._schema.names()
                 yield chunk
 
-        with path.open("wb") as file:
+        with (folder / f"{name}.parquet").open("wb") as file:
             register_io_source(chunks, schema=self._schema).sink_parquet(
                 file,
                 compression="snappy",

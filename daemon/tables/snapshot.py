@@ -47,8 +47,8 @@ class SnapshotSource(ABC):
     - `chunks`, the rows;
     - `prepare`, and the other steps of a transaction if it changes its source.
 
-    It may replace `new_store`, `place`, `content_digest` and `write`, whose defaults suit a
-    database. After `read` it may use `layout` and `store` (the chunks as it gave them, with the
+    It may replace `new_store`, `place`, `content_digest` and `write_rows`, whose defaults suit
+    a database. After `read` it may use `layout` and `store` (the chunks as it gave them, with the
     columns renamed to `layout.names`). From `chunks` it raises `InputError` without
     the label, which `read` adds.
     """
@@ -109,12 +109,22 @@ class SnapshotSource(ABC):
             digest.update(text.getbuffer())
         return digest.digest()
 
+    def write_rows(self, rows: Positions, folder: Path, name: str) -> None:
+        """Write `rows`, in that order, to the file in `folder` whose name starts with `name`.
+
+        By default this is UTF-8 CSV of the canonical texts. A null is nothing, and an empty text
+        is `""`.
+        """
+        with (folder / f"{name}.csv").open("wb") as file:
+            for index, chunk in enumerate(self.store.stream(rows)):
+                _texts(chunk).write_csv(file, include_header=index == 0)
+
     def write(self, removed: Positions, folder: Path) -> None:
-        """UTF-8 CSV of the canonical texts, where a null is nothing and an empty text is `""`."""
-        with (folder / "kept.csv").open("wb") as kept, (folder / "removed.csv").open("wb") as gone:
-            for index, parts in enumerate(self.store.part(removed)):
-                for file, part in zip((kept, gone), parts, strict=True):
-                    _texts(part).write_csv(file, include_header=index == 0)
+        self.write_rows(np.delete(np.arange(self.store.rows), removed), folder, "kept")
+        self.write_rows(np.sort(removed), folder, "removed")
+
+    def write_aligned(self, rows: Positions, folder: Path) -> None:
+        self.write_rows(rows[self.ids_of(rows).arg_sort().to_numpy()], folder, "aligned")
 
     def read(self) -> Snapshot:
         self.store = self.new_store(self.work / "rows")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,9 @@ from twinless.protocol.rows.table import Positions
 
 #: A chunk of this many cells is big enough to hide the cost of a call, and takes some 20 MB.
 CHUNK_CELLS = 2**20
+#: So much of a table is sorted in memory at once.
+SORT_BYTES = 2**25
+_PIECE_BYTES = 2**21
 
 
 def chunk_rows(columns: int) -> int:
@@ -52,18 +56,37 @@ class Store:
 
     def gather(self, rows: Positions, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """`rows` in the order given, in one frame."""
-        if np.all(rows[1:] >= rows[:-1]):
+        if _ascending(rows):
             return pl.concat(self.take(rows, columns))
         ascending, back = np.unique(rows, return_inverse=True)
         return pl.concat(self.take(ascending, columns))[back]
 
-    def part(self, removed: Positions) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """Each chunk's kept rows and its removed rows."""
-        gone = np.zeros(self.rows, dtype=np.bool_)
-        gone[removed] = True
-        for start, chunk in zip(self._starts, self.chunks(), strict=False):
-            mask = pl.Series(gone[start : start + chunk.height])
-            yield chunk.filter(~mask), chunk.filter(mask)
+    def stream(self, rows: Positions) -> Iterator[pl.DataFrame]:
+        """The distinct `rows` in the order given, in at least one frame and in bounded memory.
+
+        This is an external merge sort. The rows are copied to disk in sorted runs, in small
+        pieces, so that each stretch of the result is in a few pieces of every run.
+        """
+        if _ascending(rows):
+            yield from self.take(rows)
+            return
+        ranks = np.argsort(rows)  # where each row goes, in source order
+        places, sizes = np.empty_like(rows), np.empty_like(rows)
+        runs = Store(self._folder / "sorting")
+        for run in _batches(self.take(rows[ranks])):
+            own = ranks[runs.rows : runs.rows + run.height]
+            order = np.argsort(own)
+            run, own = run[order], own[order]
+            places[own] = np.arange(runs.rows, runs.rows + run.height)
+            sizes[own] = _row_bytes(run)
+            if run.height == len(rows):
+                yield from (run[part] for part in _cut(sizes, _PIECE_BYTES))
+                break
+            for part in _cut(sizes[own], _PIECE_BYTES):
+                runs.append(run[part])
+        else:
+            yield from (runs.gather(places[part]) for part in _cut(sizes, SORT_BYTES))
+        shutil.rmtree(runs._folder)
 
     def save(self, index: int, chunk: pl.DataFrame) -> None:
         # An open file, because Polars would take a path with [ or * in it for a pattern.
@@ -76,3 +99,35 @@ class Store:
             if columns is None:
                 return pl.read_ipc(file)
             return pl.read_ipc(file, columns=list(columns))[list(columns)]
+
+
+def _ascending(rows: Positions) -> bool:
+    return bool(np.all(rows[1:] >= rows[:-1]))
+
+
+def _batches(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """`chunks`, joined into frames of about `SORT_BYTES`."""
+    batch, size = [], 0
+    for chunk in chunks:
+        batch.append(chunk)
+        size += int(_row_bytes(chunk).sum())
+        if size >= SORT_BYTES:
+            yield pl.concat(batch, rechunk=True)
+            batch, size = [], 0
+    if batch:
+        yield pl.concat(batch, rechunk=True)
+
+
+def _row_bytes(chunk: pl.DataFrame) -> Positions:
+    """Roughly the memory that each row takes."""
+    sizes = np.full(chunk.height, 16 * chunk.width, np.int64)
+    for column in chunk:
+        if column.dtype in (pl.String, pl.Binary):
+            sizes += column.cast(pl.Binary).bin.size().fill_null(0).to_numpy()
+    return sizes
+
+
+def _cut(sizes: Positions, limit: int) -> Iterator[slice]:
+    """Stretches of rows whose `sizes` add up to about `limit`."""
+    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // limit)) + 1
+    return itertools.starmap(slice, itertools.pairwise([0, *cuts.tolist(), len(sizes)]))

@@ -29,6 +29,13 @@ class Read:
         kept, gone = sorted(folder.iterdir())
         return kept, gone
 
+    def write_aligned(self, *rows: int) -> Path:
+        folder = self.work / "aligned"
+        folder.mkdir(exist_ok=True)
+        self.source.write_aligned(positions(*rows), folder)
+        [aligned] = folder.iterdir()
+        return aligned
+
 
 def positions(*rows: int):
     return np.array(rows, dtype=np.int64)

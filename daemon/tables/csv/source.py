@@ -10,7 +10,6 @@ import re
 import statistics
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -23,7 +22,7 @@ from twinless.daemon.tables.columns import check_width
 from twinless.daemon.tables.csv.records import LINE_END, MAX_RECORD_CHARS, Dialect
 from twinless.daemon.tables.files import FileSource
 from twinless.daemon.tables.store import Store
-from twinless.daemon.tables.values import BadCell, refuse
+from twinless.daemon.tables.values import BadCell, refuse, rewrite
 from twinless.protocol.errors import InputError
 from twinless.protocol.rows.table import Positions
 
@@ -95,14 +94,19 @@ class DelimitedSource(FileSource):
     def place(self, row: int) -> str:
         return f"line {self._records.gather(np.array([row]), ['line']).item()}"
 
-    def write(self, removed: Positions, folder: Path) -> None:
-        with ExitStack() as stack:
-            files = [stack.enter_context(self._create(folder, n)) for n in ("kept", "removed")]
-            for file in files:
-                file.write(self._top.text)
-            for parts in self._records.part(removed):
-                for file, part in zip(files, parts, strict=True):
-                    file.write(part["record"].str.join("").item())
+    def write_rows(self, rows: Positions, folder: Path, name: str) -> None:
+        top = self._top.text
+        line_end = top[len(top.rstrip("\r\n")) :]
+        # The source's last row may have no line end, and needs one if another row follows it.
+        last_moved = self.store.rows - 1 in rows[:-1]
+        with self._create(folder, name) as file:
+            file.write(top)
+            for chunk in self._records.stream(rows):
+                records = chunk["record"]
+                if last_moved:
+                    ended = records.str.ends_with("\n") | records.str.ends_with("\r")
+                    records = rewrite(records, ~ended, lambda record: record + line_end)
+                file.write(records.str.join("").item())
 
     @property
     def _gzipped(self) -> bool:
