@@ -1,16 +1,18 @@
 """What a party says about a run: to `status`, to whoever asked, and in summary.json."""
 
 import secrets
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue, computed_field
 
+from twinless.daemon import clock
 from twinless.protocol.errors import Reason
+from twinless.protocol.kinds import Kind
 
 
 def new_run_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(8)}"
+    return f"{clock.now():%Y%m%d-%H%M%S}-{secrets.token_hex(8)}"
 
 
 class StageCost(BaseModel):
@@ -26,31 +28,82 @@ class Progress(BaseModel):
     total: int = 0
 
 
-class Summary(BaseModel):
+class SettingsUsed(BaseModel):
+    """What this party compared in a run, for an auditor. None of it goes to a peer."""
+
+    columns: list[str]
+    #: By column, as the configuration writes it. Other columns have the default.
+    clean: dict[str, JsonValue]
+    #: None at a follower, whose keep rule does not count.
+    keep: JsonValue
+    #: SHA-256 of the file, or of the table's cells, in hexadecimal.
+    source_digest: str
+
+
+class HeldBack(BaseModel):
+    """The pairs that this party held back, by reason. One pair may have several."""
+
+    not_approved: int = 0
+    #: The twin is on this party's record of removals, and the row is not.
+    twin_removed: int = 0
+    #: By the table whose foreign key points at the row.
+    referenced: dict[str, int] = {}
+
+
+class _Run(BaseModel):
     run: str
     job: str
-    party: str
+    #: For an undo, the party that asked for it.
     leader: str
-    dry_run: bool
+    kind: Kind = Kind.REMOVE
+    #: For an undo, the run whose rows it restores.
+    undoes: str | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def dry_run(self) -> bool:
+        return self.kind is Kind.DRY_RUN
+
+
+class Summary(_Run):
+    party: str
     #: Rows in this party's source; those that all parties hold; those of them that stay, and go.
+    #: For a dry run, `removed` counts all that it found.
     rows: int
     common: int
     distinct: int
     removed: int
+    #: Whether this party's table was changed, and not only read.
+    deleted: bool = False
+    #: The duplicates that some party held back, and those parties. For an undo, the rows that
+    #: wait, and the parties that have yet to ask for it. A dry run awaits nothing.
+    awaiting: int = 0
+    awaiting_at: list[str] = []
+    held_back: HeldBack = HeldBack()
+    #: The rows that an undo has restored at this party.
+    restored: int = 0
+    #: Common rows that this party kept out of all groups.
+    blank: int = 0
+    protected: int = 0
+    #: Rows on the record of removals: those that stay in `removed` though they are not common any
+    #: more, and those that are back in `kept` because they are no longer duplicates.
+    still_removed: int = 0
+    no_longer_duplicates: int = 0
     #: The number of rows that each party brought to the run.
     declared: dict[str, int]
     #: In the order in which they ran.
-    stages: dict[str, StageCost]
-    #: At the leader: the number of groups of two or more rows, and how many have each size.
+    stages: dict[str, StageCost] = {}
+    #: The number of groups of two or more rows, and how many have each size.
     groups: int | None = None
     group_sizes: dict[int, int] | None = None
-    #: The folder with the outputs; none for a dry run.
+    settings: SettingsUsed | None = None
+    #: The folder with the outputs.
     output: str | None = None
     #: Things that a person should know, in plain words.
     notes: list[str] = []
 
     def as_file(self) -> bytes:
-        """summary.json. A follower's has no `groups`."""
+        """summary.json."""
         return self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n"
 
 
@@ -64,26 +117,31 @@ class Failure(BaseModel):
     bad_input: bool = False
     #: The peer that found the fault and has the details, unless this party did.
     finder: str | None = None
+    #: Past `party`'s max_removed: the share of the common rows found, rounded up to 5%.
+    share: float | None = None
 
 
-class Report(BaseModel):
-    run: str
-    job: str
-    leader: str
+class Report(_Run):
     status: Literal["waiting", "running", "done", "failed"]
     #: While running: the state of this party's state machine.
     stage: str | None = None
     progress: Progress = Progress()
-    dry_run: bool = False
     #: At the leader: the request, who made it by their own account, and how many IDs it named.
     request_id: str | None = None
     requested_by: str | None = None
     named_ids: int | None = None
-    #: The parties, match, method and alignment that this party consented to.
+    #: At every party: whether the request named IDs.
+    names_ids: bool = False
+    #: The terms that this party consented to.
     terms: dict[str, str] = {}
+    #: Once they are known, even if the run then fails: each party's rows, and those in common.
+    declared: dict[str, int] = {}
+    common: int | None = None
     created: datetime
     ended: datetime | None = None
+    #: When the run was last undone, and how many of its rows have been restored in all.
     undone: datetime | None = None
+    undone_rows: int = 0
     summary: Summary | None = None
     failure: Failure | None = None
     #: A few groups in the leader's own columns. Filled in on its machine, never in a reply.

@@ -18,6 +18,7 @@ from twinless.daemon.transports import Responder
 from twinless.protocol.crypto.hashing import derive
 from twinless.protocol.crypto.identity import SecretKey
 from twinless.protocol.errors import InputError, TwinlessError
+from twinless.protocol.kinds import Kind
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class RequestHandler:
             job=request.job,
             leader=self._config.name,
             status="waiting",
-            dry_run=request.dry_run,
+            kind=Kind.DRY_RUN if request.dry_run else Kind.REMOVE,
             request_id=request.request_id,
             requested_by=request.requested_by,
             named_ids=None if request.ids is None else len(request.ids),

@@ -13,6 +13,7 @@ from twinless.daemon.runs.outcome import refused
 from twinless.daemon.runs.registry import Registry
 from twinless.daemon.runs.services import Services
 from twinless.protocol.errors import Reason, TwinlessError
+from twinless.protocol.kinds import Kind
 from twinless.protocol.run.inbound import (
     MAX_CONTROL_BYTES,
     InboundFrame,
@@ -93,7 +94,7 @@ class FrameRouter:
             job=hello.job,
             leader=leader,
             status="waiting",
-            dry_run=hello.dry_run,
+            kind=Kind.DRY_RUN if hello.dry_run else Kind.REMOVE,
             created=datetime.now(UTC),
         )
         try:

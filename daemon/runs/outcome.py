@@ -65,7 +65,7 @@ def summarise(entry: Entry, me: str) -> Summary:
         job=report.job,
         party=me,
         leader=report.leader,
-        dry_run=report.dry_run,
+        kind=report.kind,
         rows=tally.rows,
         common=tally.common,
         distinct=tally.common - tally.removed,

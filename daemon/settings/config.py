@@ -26,8 +26,27 @@ class Job(TableSpec):
     #: The classic method's prime.
     group: Literal["ffdhe3072", "ffdhe2048"] = "ffdhe3072"
     align: Literal["private", "open"] = "private"
-    #: The largest share of this party's rows that one run may remove.
+    #: The party that starts the runs; by default the first of `parties`.
+    leader: Name | None = None
+    #: The largest share of this party's rows that the job's runs may newly name in 30 days.
     max_removed: float | None = Field(default=None, ge=0, le=1)
+    #: The smallest share of this party's rows that the parties must have in common.
+    min_common: float | None = Field(default=None, ge=0, le=1)
+    #: Whether a person must approve each removal; by default, only where rows are deleted.
+    approve: bool | None = None
+    blank_rows: Literal["unique", "match"] = "unique"
+    #: A file with the IDs of rows that never match.
+    protect: Path | None = None
+    #: Whether every party also writes its kept common rows, ordered by ID.
+    aligned: bool = False
+
+    @property
+    def led_by(self) -> str:
+        return self.leader or self.parties[0]
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.apply == "delete" if self.approve is None else self.approve
 
     @property
     def deletes_from(self) -> str | None:

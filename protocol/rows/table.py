@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 #: Rows of a table, by their place among its data rows, counted from 0.
 Positions: TypeAlias = NDArray[np.signedinteger]
+Mask: TypeAlias = NDArray[np.bool_]
 #: An ID as users give and get it: one text, or one for each ID column.
 RowId: TypeAlias = str | list[str]
 
