@@ -1,10 +1,51 @@
-"""Files that are whole or absent, even after a power cut."""
+"""Files that are whole or absent, even after a power cut, and the error for a full disk."""
 
+import errno
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from twinless.protocol.errors import InputError
+from twinless.protocol.errors import InputError, TwinlessError
+
+_NO_ROOM = {
+    errno.ENOSPC: "the disk is full{at}. Free some space there.",
+    errno.EDQUOT: "the disk is full{at}: the user's quota is used up. Free some space there.",
+    errno.EFBIG: "a file{at} has reached the system's limit on file size. Raise the limit.",
+}
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Call a full disk a full disk, at `path`, whichever library meets it inside the block."""
+    try:
+        yield
+    except Exception as error:
+        if full := full_disk(error, path):
+            raise full from None
+        raise
+
+
+def full_disk(error: BaseException | None, path: Path | None = None) -> TwinlessError | None:
+    """The error to show if `error`, or one that it wraps, is a lack of room."""
+    while error is not None and not isinstance(error, TwinlessError):
+        if message := _NO_ROOM.get(_error_number(error)):
+            place = path or getattr(error, "filename", None)
+            return TwinlessError(message.format(at=f" at {place}" if place else ""))
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def _error_number(error: BaseException) -> int:
+    if isinstance(error, OSError) and error.errno:
+        return error.errno
+    if getattr(error, "sqlite_errorname", None) == "SQLITE_FULL":
+        return errno.ENOSPC
+    # Polars gives the number only in its text, as Rust or Python spells it.
+    found = re.search(r"\(os error (\d+)\)|\[Errno (\d+)\]", str(error))
+    return int(found[1] or found[2]) if found else 0
 
 
 def sync(path: Path) -> None:
@@ -23,10 +64,11 @@ def sync_folder(folder: Path) -> None:
 
 def write_whole(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(data)
-    sync(draft)
-    draft.replace(path)
-    sync(path.parent)
+    with writing_to(path.parent):
+        draft.write_bytes(data)
+        sync(draft)
+        draft.replace(path)
+        sync(path.parent)
 
 
 def require_writable(folder: Path, setting: str) -> str:

@@ -1,9 +1,9 @@
 """Puts any exception into words that are safe to show."""
 
-import errno
 import traceback
 from pathlib import Path
 
+from twinless.daemon.disk import full_disk
 from twinless.protocol.errors import TwinlessError
 
 
@@ -13,11 +13,11 @@ def explain(error: BaseException) -> TwinlessError:
         return error
     if isinstance(error, MemoryError):
         return TwinlessError("this machine ran out of memory. Give it more, or use fewer workers.")
+    if full := full_disk(error):
+        return full
     if isinstance(error, OSError) and error.strerror:
         path = f" ({error.filename})" if error.filename else ""
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = "Free some space." if full else "Check the path and its permissions."
-        return TwinlessError(f"{error.strerror}{path}. {remedy}")
+        return TwinlessError(f"{error.strerror}{path}. Check the path and its permissions.")
     return TwinlessError(f"an unexpected {describe(error, depth=1)}. Please report it.")
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from twinless.daemon.disk import writing_to
 from twinless.daemon.tables import ids as row_ids
 from twinless.daemon.tables.cleaning import can_fail, clean, clean_all
 from twinless.daemon.tables.columns import Layout, resolve
@@ -120,11 +121,13 @@ class SnapshotSource(ABC):
                 _texts(chunk).write_csv(file, include_header=index == 0)
 
     def write(self, removed: Positions, folder: Path) -> None:
-        self.write_rows(np.delete(np.arange(self.store.rows), removed), folder, "kept")
-        self.write_rows(np.sort(removed), folder, "removed")
+        with writing_to(folder):
+            self.write_rows(np.delete(np.arange(self.store.rows), removed), folder, "kept")
+            self.write_rows(np.sort(removed), folder, "removed")
 
     def write_aligned(self, rows: Positions, folder: Path) -> None:
-        self.write_rows(rows[self.ids_of(rows).arg_sort().to_numpy()], folder, "aligned")
+        with writing_to(folder):
+            self.write_rows(rows[self.ids_of(rows).arg_sort().to_numpy()], folder, "aligned")
 
     def read(self) -> Snapshot:
         self.store = self.new_store(self.work / "rows")

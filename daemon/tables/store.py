@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from twinless.daemon.disk import writing_to
 from twinless.protocol.rows.table import Positions
 
 #: A chunk of this many cells is big enough to hide the cost of a call, and takes some 20 MB.
@@ -40,7 +41,8 @@ class Store:
         return self._starts[-1]
 
     def append(self, chunk: pl.DataFrame) -> None:
-        self.save(len(self._starts) - 1, chunk)
+        with writing_to(self._folder):
+            self.save(len(self._starts) - 1, chunk)
         self._starts.append(self.rows + chunk.height)
 
     def chunks(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
