@@ -47,7 +47,6 @@ def run(
     settings = load_config(config, needs=["control"])
     named = None if ids is None else read_ids(ids, find_job(settings, job).id_columns)
     request = run_request(settings, job, named, dry_run, request_id)
-    request.samples = not (as_json or no_wait)
     run_id = None
 
     def on_report(report: "Report") -> None:

@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing, suppress
+from datetime import timedelta
 from getpass import getuser
 from operator import index
 from socket import gethostname
@@ -11,7 +12,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from twinless.daemon.control.messages import MAX_REQUEST_IDS, Reply, Request
+from twinless.daemon.control.messages import (
+    MAX_REQUEST_IDS,
+    REQUEST_LIFETIME,
+    Reply,
+    Request,
+    RowId,
+)
 from twinless.daemon.report import Report, Summary
 from twinless.daemon.settings.config import Config
 from twinless.daemon.settings.loading import find_job
@@ -23,10 +30,27 @@ OnReport = Callable[[Report], None]
 
 
 def run_request(
-    config: Config, job: str, ids: Iterable[Id] | None, dry_run: bool, request_id: str | None
+    config: Config,
+    job: str,
+    ids: Iterable[Id] | None,
+    dry_run: bool,
+    request_id: str | None,
+    lifetime: timedelta = REQUEST_LIFETIME,
 ) -> Request:
-    columns = find_job(config, job).id_columns
-    return _request(request_id, job=job, ids=id_texts(ids, len(columns)), dry_run=dry_run)
+    """A daemon that has not taken the request within `lifetime` refuses it."""
+    named = id_texts(ids, len(find_job(config, job).id_columns))
+    return _request(request_id, lifetime, job=job, ids=named, dry_run=dry_run)
+
+
+def approve_request(run: str, revoke: bool = False) -> Request:
+    return _request(None, action="approve", run=run, revoke=revoke)
+
+
+def undo_request(
+    run: str, ids: Iterable[Id] | None = None, request_id: str | None = None
+) -> Request:
+    """The daemon checks that the IDs have the parts that the run's job needs."""
+    return _request(request_id, action="undo", run=run, ids=id_texts(ids, None))
 
 
 def cancel_request(run: str, force: bool = False) -> Request:
@@ -37,8 +61,8 @@ def check_request() -> Request:
     return _request(None, action="check")
 
 
-def id_texts(ids: Iterable[Id] | None, width: int) -> list[str | list[str]] | None:
-    """IDs of `width` columns as a request holds them."""
+def id_texts(ids: Iterable[Id] | None, width: int | None) -> list[RowId] | None:
+    """IDs of `width` columns as a request holds them. With None, the first ID sets the width."""
     if ids is None:
         return None
     try:
@@ -48,6 +72,7 @@ def id_texts(ids: Iterable[Id] | None, width: int) -> list[str | list[str]] | No
         texts = [[x if isinstance(x, str) else str(index(x)) for x in row] for row in rows]
     except TypeError:
         raise InputError("the IDs should be a list of texts or whole numbers.") from None
+    width = width or (len(texts[0]) if texts else 1)
     if any(len(row) != width for row in texts):
         raise InputError(f"each ID should have {width} part(s), one for each ID column.")
     if not 0 < len(texts) <= MAX_REQUEST_IDS:
@@ -98,14 +123,17 @@ def confirm_cancelled(report: Report) -> None:
         )
 
 
-def _request(request_id: str | None, **fields: Any) -> Request:
+def _request(
+    request_id: str | None, lifetime: timedelta = REQUEST_LIFETIME, **fields: Any
+) -> Request:
     user = str(os.getuid())
     with suppress(KeyError, OSError):  # a container's user may have no name
         user = getuser()
     if request_id is None:
         request_id = secrets.token_hex(16)
     try:
-        return Request(request_id=request_id, requested_by=f"{user}@{gethostname()}", **fields)
+        request = Request(request_id=request_id, requested_by=f"{user}@{gethostname()}", **fields)
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"{fault['loc'][0]}: {fault['msg']}.") from None
+    return request.stamp(lifetime)

@@ -1,14 +1,22 @@
 """The JSON messages between a daemon and its own party."""
 
-from typing import Annotated, Literal
+import secrets
+from datetime import timedelta
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
+from twinless.daemon import clock
 from twinless.daemon.report import Report
 
 MAX_REQUEST_IDS = 250_000
 MAX_REQUEST_BYTES = 15 * 2**20
 IDS_PER_COMMAND = 5000
+#: How long a request may wait for the daemon, unless its maker says otherwise.
+REQUEST_LIFETIME = timedelta(days=1)
+
+#: A text, or one for each ID column.
+RowId = str | list[str]
 
 # Calling Python code for each ID lets other threads run while a long list is validated.
 _RowId = Annotated[str | Annotated[list[str], Field(fail_fast=True)], AfterValidator(lambda v: v)]
@@ -21,17 +29,28 @@ class Request(BaseModel):
 
     version: Literal[1] = 1
     request_id: str = Field(min_length=1, max_length=200)
-    #: "run" needs `job`; "cancel" needs `run`; "check" asks the peers about every job's terms.
-    action: Literal["run", "cancel", "check"] = "run"
+    #: "run" needs `job`. "approve", "undo" and "cancel" need `run`. "check" asks the peers about
+    #: every job's terms. "withdraw" takes back the request that has the same `nonce`.
+    action: Literal["run", "approve", "undo", "cancel", "withdraw", "check"] = "run"
     job: str | None = Field(default=None, max_length=64)
     ids: Annotated[list[_RowId], Field(max_length=MAX_REQUEST_IDS, fail_fast=True)] | None = None
     dry_run: bool = False
-    #: Leave a few sample groups in the daemon's state folder, for a command on its machine.
-    samples: bool = False
     run: str | None = Field(default=None, max_length=64)
     #: Cancel even a run that this party has voted on.
     force: bool = False
+    #: With "approve": take the approval back.
+    revoke: bool = False
     requested_by: str | None = Field(default=None, max_length=200)
+    #: Tells a repeat of this request from a new one under the same `request_id`.
+    nonce: str | None = Field(default=None, min_length=1, max_length=64)
+    #: After this time, the daemon refuses the request.
+    expires: AwareDatetime | None = None
+
+    def stamp(self, lifetime: timedelta = REQUEST_LIFETIME) -> Self:
+        """Give this request a nonce and an expiry, where it has none yet."""
+        self.nonce = self.nonce or secrets.token_hex(16)
+        self.expires = self.expires or clock.now() + lifetime
+        return self
 
 
 class PeerFinding(BaseModel):
@@ -49,8 +68,11 @@ class Reply(BaseModel):
 
     version: Literal[1] = 1
     request_id: str
+    nonce: str | None = None
     #: Whether no further reply will follow.
     final: bool
+    #: Whether this outcome was there before the request came. Nothing was done again.
+    replayed: bool = False
     report: Report | None = None
     findings: list[PeerFinding] | None = None
     #: Why the request was refused; nothing was started.
@@ -60,7 +82,10 @@ class Reply(BaseModel):
 
 
 class RemovalCommand(BaseModel):
-    """Tells the party's other systems which rows to drop. (run, part) identifies a repeat."""
+    """Tells the party's other systems which rows to drop, or to bring back.
+
+    (run, part) identifies a repeat.
+    """
 
     version: Literal[1] = 1
     run: str
@@ -68,4 +93,8 @@ class RemovalCommand(BaseModel):
     #: Part `part` of `parts`, counted from 1.
     part: int
     parts: int
-    ids: list[str | list[str]]
+    ids: list[RowId]
+    #: For each of `ids`, the twin that stays. Empty in a command that version 0.1 made.
+    kept_ids: list[RowId] = []
+    #: The rows that an undo has brought back. Such a command has no `ids`.
+    restore: list[RowId] = []

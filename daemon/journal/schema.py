@@ -3,6 +3,7 @@
 import sqlite3
 from pathlib import Path
 
+from twinless.daemon.journal import commands
 from twinless.daemon.journal.stored import JOURNAL_VERSION, version_of
 
 _VERSION_1 = (
@@ -32,3 +33,4 @@ def upgrade(database: sqlite3.Connection, state: Path) -> None:
 
 def _to_version_2(database: sqlite3.Connection, state: Path) -> None:
     """Each module of the journal adds its own tables."""
+    commands.create_tables(database)

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
+from twinless.daemon.control.messages import RemovalCommand
+from twinless.daemon.journal.commands import release, stage
 from twinless.daemon.journal.lock import claim
 from twinless.daemon.journal.schema import upgrade
 from twinless.daemon.journal.stored import (
@@ -20,6 +22,7 @@ from twinless.daemon.journal.stored import (
 from twinless.daemon.report import Report
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 
 class Journal:
@@ -48,6 +51,15 @@ class Journal:
                 return work(database)
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, transaction)
+
+    async def transaction(
+        self,
+        function: Callable[Concatenate[sqlite3.Connection, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Call `function(database, *args)` as one transaction."""
+        return await self._do(lambda database: function(database, *args, **kwargs))
 
     async def save(self, entry: Entry, named_ids: bytes | None = None) -> None:
         report = entry.report
@@ -99,21 +111,8 @@ class Journal:
 
         def write(database: sqlite3.Connection) -> None:
             parts = sorted(int(path.name) for path in commands.glob("*"))
-            rows = ((run, part, (commands / str(part)).read_bytes()) for part in parts)
-            database.executemany("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?)", rows)
+            files = ((commands / str(part)).read_bytes() for part in parts)
+            stage(database, run, map(RemovalCommand.model_validate_json, files))
+            release(database, run)
 
         await self._do(write)
-
-    async def outbox(self, limit: int) -> tuple[list[tuple[int, bytes]], int]:
-        """The oldest commands with their numbers, and how many wait in all."""
-        oldest = "SELECT rowid, command FROM outbox ORDER BY rowid LIMIT ?"
-        return await self._do(
-            lambda db: (
-                db.execute(oldest, (limit,)).fetchall(),
-                db.execute("SELECT count(*) FROM outbox").fetchone()[0],
-            )
-        )
-
-    async def emitted(self, numbers: list[int]) -> None:
-        rows = [(number,) for number in numbers]
-        await self._do(lambda db: db.executemany("DELETE FROM outbox WHERE rowid = ?", rows))

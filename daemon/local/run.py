@@ -56,7 +56,6 @@ async def run_local(
         job=_JOB,
         ids=None if ids is None else list(ids),
         dry_run=dry_run,
-        samples=True,
     )
     with results.scratch_in(None if dry_run else out) as scratch:
         keys = {party: SecretKey.generate() for party in tables}

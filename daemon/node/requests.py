@@ -122,7 +122,6 @@ class RequestHandler:
             report=report,
             parties=job.parties,
             ids_digest=digest,
-            wants_samples=request.samples,
             deletes_from=job.deletes_from,
         )
         await self._journal.save(entry, named)

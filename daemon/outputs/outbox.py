@@ -5,13 +5,15 @@ from contextlib import suppress
 
 from structlog.typing import FilteringBoundLogger
 
+from twinless.daemon.journal import commands
 from twinless.daemon.journal.writer import Journal
 from twinless.daemon.observability.monitor import Monitor
 from twinless.daemon.transports import ControlTransport
 from twinless.protocol.errors import TwinlessError
 
 _BATCH = 16
-_RETRY_SECONDS = 5
+#: Another process may release commands, and a queue may get room, without telling the outbox.
+_POLL_SECONDS = 2
 #: How long a run waits for its commands to go out before it reports its end regardless.
 _COURTESY_SECONDS = 3
 
@@ -47,23 +49,24 @@ class Outbox:
             if not self._filled.is_set():
                 self._tried.set()
             with suppress(TimeoutError):
-                async with asyncio.timeout(_RETRY_SECONDS if stuck else None):
+                async with asyncio.timeout(_POLL_SECONDS):
                     await self._filled.wait()
 
     async def _drain(self) -> bool:
         try:
             while True:
-                commands, waiting = await self._journal.outbox(_BATCH)
+                waiting = await self._journal.transaction(commands.count_due)
                 self._monitor.outbox(waiting)
-                if not commands:
+                if not waiting:
                     return True
+                batch = await self._journal.transaction(commands.next_due, _BATCH)
                 sent = []
-                for number, command in commands:
+                for number, command in batch:
                     if not await self._control.emit(command):
                         break
                     sent.append(number)
-                await self._journal.emitted(sent)
-                if len(sent) < len(commands):
+                await self._journal.transaction(commands.note_sent, sent)
+                if len(sent) < len(batch):
                     return False
         except TwinlessError:
             return False

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from twinless.daemon.journal.commands import count_due
 from twinless.daemon.journal.history import history, look_up, note_undone
 from twinless.daemon.journal.lock import daemon_is_running
 from twinless.daemon.journal.stored import Entry
@@ -75,6 +76,6 @@ async def test_version_1_opens(tmp_path):
     async with Journal(tmp_path) as journal:
         (in_doubt,) = await journal.unfinished()
         assert (in_doubt.checkpoint.state, in_doubt.checkpoint.tally.removed) == ("prepared", 26)
-        assert (await journal.outbox(1))[1] == 1
+        assert await journal.transaction(count_due) == 1
     failed, done = (report for report in history(tmp_path) if report.over)
     assert (done.summary.group_sizes, failed.failure.reason) == ({2: 2, 3: 12}, "refused")
