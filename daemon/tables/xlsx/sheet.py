@@ -2,133 +2,86 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Iterable
-from enum import IntEnum
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Sequence
 
-import fastexcel
 import numpy as np
 import polars as pl
-import xlsxwriter
 
 from twinless.daemon.tables.values import as_text
-from twinless.daemon.tables.xlsx.markup import Marks, Markup
-
-_DAY_MS = 86_400_000
-
-
-class Kind(IntEnum):
-    TEXT = 0
-    NUMBER = 1
-    BOOLEAN = 2
-    MOMENT = 3
-
-
-def load(
-    book: fastexcel.ExcelReader,
-    name: str,
-    dtype: Literal["string", "float", "boolean", "duration"],
-    rows: int | None = None,
-) -> tuple[pl.DataFrame, int]:
-    """The sheet from its first row as `dtype`, and the number of empty columns left of it."""
-    sheet = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=rows, dtypes=dtype)
-    if not sheet.width:
-        return pl.DataFrame(), 0
-    return sheet.to_polars(), sheet.available_columns()[0].absolute_index
+from twinless.daemon.tables.xlsx import dates
+from twinless.daemon.tables.xlsx.cells import SCHEMA, Kind, Range, check_area, unreadable
+from twinless.daemon.tables.xlsx.workbook import Workbook
+from twinless.protocol.rows.table import Positions
 
 
 class Sheet:
-    """`text` holds each cell's canonical text; `kinds` and `numbers` hold what it really is."""
+    """The filled cells, and a grid that says which of them is at each row and column."""
 
-    def __init__(self, book: fastexcel.ExcelReader, markup: Markup, name: str, marks: Marks):
+    def __init__(self, book: Workbook, name: str, cells: pl.DataFrame) -> None:
         self.name = name
-        self._formats = markup.formats
-        self._date_1904 = markup.date_1904
-        # fastexcel's text rounds numbers, and it tells a cell's type only by what the cell can be
-        # read as: numbers and truth values as "boolean", dates and times as "duration".
-        texts, self.left = load(book, name, "string")
-        floats, booleans, spans = (load(book, name, t)[0] for t in ("float", "boolean", "duration"))
-        self.kinds = np.zeros(texts.shape, np.uint8)
-        self.numbers = np.zeros(texts.shape)
-        self._styles = np.zeros(texts.shape, np.uint16)
-        rows, columns, styles = np.asarray(marks.styled, np.int64).reshape(-1, 3).T
-        inside = (rows < texts.height) & (columns >= self.left)
-        inside &= columns < self.left + texts.width
-        self._styles[rows[inside], columns[inside] - self.left] = styles[inside]
-        elapsed = np.isin(self._styles, markup.elapsed_styles)
-        errors: dict[int, dict[int, str]] = {}
-        for (row, column), error in marks.errors.items():
-            errors.setdefault(column - self.left, {})[row] = error
-        cells = []
-        for index, readings in enumerate(zip(texts, floats, booleans, spans, strict=True)):
-            text = self._column(index, pl.Series(elapsed[:, index]), *readings)
-            if index in errors:
-                text = text.scatter(list(errors[index]), list(errors[index].values()))
-            cells.append(text.alias(str(index)))
-        self.text = pl.DataFrame(cells)
+        self.formats = book.formats
+        self.date_1904 = book.date_1904
+        rows, columns = (cells[axis].cast(pl.Int32).to_numpy() for axis in ("row", "column"))
+        #: The number of empty columns left of the grid.
+        self.left = int(columns.min()) if cells.height else 0
+        height, right = (int(axis.max(initial=-1)) + 1 for axis in (rows, columns))
+        check_area(height, height * right)
+        #: Row numbers of `cells`, where 0 is the blank cell.
+        self.grid = np.zeros((height, right - self.left), np.uint32)
+        self.grid[rows, columns - self.left] = np.arange(1, cells.height + 1, dtype=np.uint32)
+        if np.count_nonzero(self.grid) < cells.height:
+            raise ValueError("two cells in one place")
+        blank = pl.DataFrame([(0, 0, 0, Kind.TEXT, "")], SCHEMA, orient="row")
+        #: As `SCHEMA`, with each cell's canonical `text`, and its `number` unless that is a date.
+        self.cells = self._with_text(pl.concat([blank, cells]).rechunk())
+        filled = (self.cells["text"].str.strip_chars() != "").to_numpy()
+        #: The rows that hold more than white space in a cell of their own.
+        self.filled_rows = np.flatnonzero(filled[self.grid].any(axis=1))
 
-    def _column(
-        self,
-        index: int,
-        elapsed: pl.Series,
-        text: pl.Series,
-        number: pl.Series,
-        boolean: pl.Series,
-        span: pl.Series,
-    ) -> pl.Series:
-        text = text.fill_null("")
-        is_boolean = boolean.is_not_null() & text.is_in(["true", "false"])
-        is_number = boolean.is_not_null() & ~is_boolean
-        text = as_text(number).zip_with(is_number, text)
-        is_moment = span.is_not_null()
-        if is_moment.any():
-            days = span.dt.total_milliseconds() / _DAY_MS
-            moments = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False)
-            timeless = elapsed | (days < 1) | moments.is_null()
-            text = as_text(span).zip_with(timeless, as_text(moments)).zip_with(is_moment, text)
-            number = days.zip_with(is_moment, number)
-        masks = {Kind.NUMBER: is_number, Kind.BOOLEAN: is_boolean, Kind.MOMENT: is_moment}
-        for kind, mask in masks.items():
-            self.kinds[mask.to_numpy(), index] = kind
-        self.numbers[:, index] = number.to_numpy()
-        return text
+    def column(self, field: str, rows: Positions, index: int) -> pl.Series:
+        """One field of `cells`, for these rows of one column of the grid."""
+        return self.cells[field].gather(self.grid[rows, index])
 
-    def write(self, rows: Iterable[int], path: Path, scratch: Path) -> None:
-        """A workbook with only these rows of this sheet: their values and number formats."""
-        options = {"constant_memory": True, "tmpdir": scratch, "date_1904": self._date_1904}
-        # Packed in memory, so that a full disk is a plain OSError.
-        packed = io.BytesIO()
-        with xlsxwriter.Workbook(packed, options | {"use_zip64": True}) as book:
-            sheet = book.add_worksheet(self.name[:31])
-            sheet.xls_strmax = np.inf  # or a long text would be cut in silence
-            sheet.set_column(self.left, self.left + self.text.width - 1, 18)  # dates need room
-            formats = [book.add_format({"num_format": code}) for code in self._formats]
-            for line, row in enumerate(rows):
-                facts = (array[row].tolist() for array in (self.kinds, self.numbers, self._styles))
-                cells = zip(self.text.row(row), *facts, strict=True)
-                for column, (text, kind, number, style) in enumerate(cells, self.left):
-                    look = formats[style] if style else None
-                    if kind == Kind.BOOLEAN:
-                        sheet.write_boolean(line, column, bool(number), look)
-                    elif kind != Kind.TEXT:
-                        sheet.write_number(line, column, _Exact(number), look)
-                    elif text:
-                        _write_text(sheet, line, column, text, look)
-        path.write_bytes(packed.getbuffer())
+    def text(self, rows: Positions) -> pl.DataFrame:
+        indices = range(self.grid.shape[1])
+        return pl.DataFrame({str(index): self.column("text", rows, index) for index in indices})
 
+    def text_bytes(self) -> int:
+        sizes = self.cells["text"].str.len_bytes().to_numpy()
+        return int(sizes[self.grid].sum(dtype=np.int64))
 
-class _Exact(float):
-    """xlsxwriter prints 16 digits, and some floats need 17."""
+    def fill_merged(self, ranges: Sequence[Range], header_row: int) -> None:
+        """Give a merged range's value to its blank cells. A title stays in its first cell."""
+        area = 0
+        for top, left, bottom, right in ranges:
+            if top < header_row or left < self.left:
+                continue
+            bottom = top if top == header_row else bottom  # a heading is no value of a row
+            block = self.grid[top : bottom + 1, left - self.left : right - self.left + 1]
+            if (area := area + block.size) > self.grid.size:
+                raise ValueError("merged ranges overlap")
+            if block.size:
+                block[block == 0] = block[0, 0]
 
-    def __format__(self, _: str) -> str:
-        return repr(float(self)).removesuffix(".0")
+    def _with_text(self, cells: pl.DataFrame) -> pl.DataFrame:
+        kind, style = pl.col("kind"), pl.col("style")
+        numeric = (
+            cells.with_row_index()
+            .filter(kind.is_in([Kind.NUMBER, Kind.DATE]))
+            .with_columns(number=pl.col("value").cast(pl.Float64, strict=False))
+        )
+        if (bad := numeric.filter(pl.col("number").is_null())).height:
+            raise unreadable(bad["row"][0], bad["column"][0])
+        text = cells["value"].clone().scatter(numeric["index"], as_text(numeric["number"]))
+        number = pl.repeat(None, cells.height, dtype=pl.Float64, eager=True)
+        number.scatter(numeric["index"], numeric["number"])
 
-
-def _write_text(sheet: Any, row: int, column: int, text: str, look: Any) -> None:
-    if text.startswith("<r>") and text.endswith("</r>"):
-        # xlsxwriter would take this for its own markup, and paste it into the sheet.
-        sheet.write_rich_string(row, column, text[0], text[1], text[2:])
-    else:
-        sheet.write_string(row, column, text, look)
+        dated = [index for index, code in enumerate(self.formats) if dates.is_date(code)]
+        elapsed = [index for index, code in enumerate(self.formats) if dates.is_elapsed(code)]
+        timed = numeric.filter(style.is_in(dated + elapsed) | (kind == Kind.DATE))
+        times = dates.to_text(timed["number"], timed["style"].is_in(elapsed), self.date_1904)
+        # The rest stay numbers, such as a phone number typed into a column of dates.
+        places = timed["index"].filter(times.is_not_null())
+        return cells.with_columns(
+            text=text.scatter(places, times.drop_nulls()), number=number.scatter(places, None)
+        )

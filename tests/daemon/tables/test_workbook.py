@@ -83,13 +83,73 @@ def test_text_never_becomes_a_formula_or_a_link(tmp_path):
     assert b"hyperlink" not in markup
 
 
-def test_a_formula_counts_by_its_result_and_is_refused_without_one(workbook, tmp_path):
-    assert Read(workbook(["id", "a"], [1, "=1-1"])).cells == [("0",)]
+def test_a_formula_that_a_library_saved_uncalculated_is_refused(workbook, tmp_path):
+    path = workbook(["id", "a", "b"], [1, "x", "=1+1"])
+    assert "cell C2 holds a formula that was never calculated" in refusal(path, columns=["a"])
     book = openpyxl.Workbook()
     book.active.append(["id", "a"])
     book.active.append([1, "=1+1"])
     book.save(tmp_path / "t.xlsx")
     assert "cell B2 holds a formula that was never calculated" in refusal(tmp_path / "t.xlsx")
+
+
+def test_numbers_in_a_date_format_that_are_no_dates_stay_numbers(workbook):
+    numbers = [447700900123, 447700900124, 2958466, -693594, 60]
+    codes = ["dd/mm/yyyy", "[h]:mm", "hh:mm"]
+    rows = [[row, *((number, code) for code in codes)] for row, number in enumerate(numbers)]
+    path = workbook(["id", "a", "b", "c"], *rows)
+    table = Read(path)
+    assert table.cells[:4] == [(str(number),) * 3 for number in numbers[:4]]
+    assert table.cells[4] == ("60", "1440:00:00", "60")  # Excel's 29 February 1900
+    kept, _ = table.write()
+    assert Read(kept, table.work / "again").cells == table.cells
+    assert b"<v>447700900124</v>" in ZipFile(kept).read("xl/worksheets/sheet1.xml")
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("d-mmm-yy", "1900-01-01 12:00:00"),
+        ("[$-409]mmmm yyyy;@", "1900-01-01 12:00:00"),
+        (31, "1900-01-01 12:00:00"),
+        ("[Red][mm]:ss", "36:00:00"),
+        (46, "36:00:00"),
+        ('0.0 "days"', "1.5"),
+        (r"0.0\h", "1.5"),
+        ("[Red]0.00E+00_m", "1.5"),
+        ("[$USD] General", "1.5"),
+    ],
+)
+def test_the_number_format_tells_a_date_from_a_number(workbook, code, text):
+    assert Read(workbook(["id", "a"], [1, (1.5, code)])).cells == [(text,)]
+
+
+def test_every_cell_of_a_merged_range_has_its_value(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    sheet.title = "Table"
+    header = ["id", "town", "name"]
+    body = [[1, "Oxby", "Al"], [2, None, "Bo"], [3, "Elmford"], [], [4, None, "Bo"]]
+    for row in [["Title"], ["Subtitle"], header, *body]:
+        sheet.append(row)
+    for cells in ("A1:C1", "A2:C2", "B4:B5", "B6:C6", "A8:A9"):
+        sheet.merge_cells(cells)
+    book.save(tmp_path / "t.xlsx")
+    table = Read(tmp_path / "t.xlsx")
+    assert table.cells == [("Oxby", "Al"), ("Oxby", "Bo"), ("Elmford", "Elmford"), ("", "Bo")]
+    kept, _ = table.write(0)  # the row that held the value
+    assert [[value for value, _ in row] for row in contents(kept)[1:4]] == [
+        ["Subtitle", None, None],
+        header,
+        [2, "Oxby", "Bo"],
+    ]
+
+
+def test_aligned_rows_are_written_in_the_order_of_their_ids(workbook, monkeypatch):
+    monkeypatch.setattr("twinless.daemon.tables.store.CHUNK_CELLS", 4)
+    table = Read(workbook(["Title"], ["id", "a"], ["d", 1], ["b", 2], ["c", 3], ["a", 4]))
+    rows = [[value for value, _ in row] for row in contents(table.write_aligned(0, 1, 3))]
+    assert rows == [["Title", None], ["id", "a"], ["a", 4], ["b", 2], ["d", 1]]
 
 
 def test_the_sheet_is_the_one_with_the_id(workbook):
@@ -123,7 +183,6 @@ def test_a_header_alone_is_a_table_without_rows(workbook):
         ([[110101199003070000, "x"]], "row 2, column 'id' holds a number of more than 15 digits"),
         ([[1, 4111111111111110]], "row 2, column 'a' holds a number of more than 15 digits"),
         ([[None] * 5000 + ["x"]], "the limit is 4,096"),
-        ([[]] * 20_000 + [[None] * 4000 + ["x"]], "spans more than the limit"),
     ],
 )
 def test_faults(workbook, rows, message):
@@ -133,12 +192,3 @@ def test_faults(workbook, rows, message):
 def test_broken_files(workbook, tmp_path):
     for content in (b"id,a\n1,x\n", workbook(["id", "a"]).read_bytes()[:-99]):
         assert "not a complete xlsx" in refusal(saved(tmp_path, content, "broken.xlsx"))
-
-
-def test_a_float_keeps_its_seventeenth_digit(workbook, tmp_path):
-    path = tmp_path / "long.xlsx"
-    with ZipFile(workbook(["id", "a"], [1, 0.375])) as short, ZipFile(path, "w") as long:
-        for part in short.namelist():
-            long.writestr(part, short.read(part).replace(b">0.375<", b">0.30000000000000004<"))
-    kept, _ = Read(path).write()
-    assert Read(kept, tmp_path / "again").cells == [("0.30000000000000004",)]

@@ -63,7 +63,8 @@ async def test_the_credit_tables_give_the_same_removals_in_any_form(forms, reque
     await run_local(tables, out, match="ordered")
     assert len(expected) == 35
     assert {row["id"]: row["kept_id"] for row in records(out / "groups.csv")} == expected
-    readers = {".csv": pl.read_csv, ".parquet": pl.read_parquet, ".xlsx": pl.read_excel}
+    readers = {".csv": pl.read_csv, ".parquet": pl.read_parquet}
+    readers[".xlsx"] = lambda path: pl.read_excel(path, engine="openpyxl")
     for party in tables:
         [removed] = (out / party).glob("removed.*")
         assert set(map(str, readers[removed.suffix](removed)["id"])) == set(expected)
