@@ -4,8 +4,8 @@ FROM rabbitmq:4.2 AS broker
 COPY --chown=rabbitmq:rabbitmq config/rabbitmq.conf /etc/rabbitmq/rabbitmq.conf
 
 FROM python:3.13-slim AS build
-# Such as: --build-arg EXTRAS=postgresql,dask
-ARG EXTRAS=""
+# Such as: --build-arg EXTRAS=fast,postgresql,dask
+ARG EXTRAS="fast"
 WORKDIR /src
 COPY . .
 RUN python -m venv --without-pip /opt/twinless \

@@ -30,7 +30,7 @@ constraints:
 
 .venv/.product: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing twinless into .venv" >&2
-	@$(INSTALL) -e .
+	@$(INSTALL) -e '.[fast]'
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip

@@ -21,6 +21,7 @@ from twinless.daemon.safe_errors import explain
 from twinless.daemon.settings.config import Config
 from twinless.daemon.settings.loading import load_config, load_key
 from twinless.daemon.tables.opening import open_source
+from twinless.daemon.workers.arithmetic import describe_arithmetic
 from twinless.daemon.workers.cluster import Cluster
 from twinless.protocol.errors import InputError, TwinlessError
 
@@ -49,6 +50,7 @@ def examine(path: Path) -> Iterator[Finding]:
         yield Finding("jobs", "failed", f"there are none. Add a [jobs.NAME] to {path}.")
     yield (key := _attempt("key", lambda: str(load_key(config).public)))
     yield _attempt("state", partial(_try_state, config.state))
+    yield _attempt("arithmetic", describe_arithmetic)
     for name, job in config.jobs.items():
         yield _attempt(f"source of {name}", partial(_try_source, path, name))
         yield _attempt(f"output of {name}", partial(require_writable, job.output, "output"))

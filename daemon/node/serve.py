@@ -15,6 +15,7 @@ from twinless.daemon.node.tasks import background
 from twinless.daemon.observability.monitor import Monitor
 from twinless.daemon.settings.config import Config
 from twinless.daemon.settings.loading import keyring_for, load_key
+from twinless.daemon.workers.arithmetic import describe_arithmetic
 from twinless.daemon.workers.cluster import Cluster
 from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.pool import Pool
@@ -26,6 +27,7 @@ async def serve(config: Config) -> None:
     """Serve until SIGTERM or SIGINT."""
     log = structlog.get_logger().bind(party=config.name)
     key = load_key(config)
+    arithmetic = describe_arithmetic()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -49,7 +51,9 @@ async def serve(config: Config) -> None:
         )
         if config.monitor:
             tasks.create_task(monitor.serve(config.monitor, trouble))
-        log.info("serving", jobs=sorted(config.jobs), workers=executor.capacity)
+        log.info(
+            "serving", jobs=sorted(config.jobs), workers=executor.capacity, arithmetic=arithmetic
+        )
         await stop.wait()
         log.info("stopping")
 

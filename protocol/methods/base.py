@@ -3,8 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Protocol
 
+from twinless.protocol.crypto.curve import POINT_BYTES
+from twinless.protocol.crypto.hashing import hash_each
+from twinless.protocol.crypto.packed import unpack_bytes
 from twinless.protocol.engine.script import Script
 from twinless.protocol.parties import Parties
 
@@ -14,6 +18,12 @@ MAX_TERMS = 1024
 
 #: One term of every row in a chunk: a 32-byte hash key, and each row's encoding.
 Term = tuple[bytes, Iterable[bytes]]
+
+
+def tags_of(points: bytes) -> bytes:
+    """Packed tags from packed points."""
+    state = blake2b(digest_size=TAG_BYTES, person=b"twinless tag")
+    return hash_each(state, unpack_bytes(points, POINT_BYTES))
 
 
 class MultisetHash(Protocol):

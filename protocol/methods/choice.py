@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from twinless.protocol.methods.base import Method, Setting
 from twinless.protocol.methods.classic.method import Classic
-from twinless.protocol.methods.oblivious.lattice import Oblivious
+from twinless.protocol.methods.oblivious.diffie_hellman import DiffieHellman
+from twinless.protocol.methods.oblivious.lattice import Lattice
 from twinless.protocol.wire.terms import Terms
 
 MethodFactory = Callable[[Terms, Setting], Method]
@@ -14,15 +15,19 @@ MethodFactory = Callable[[Terms, Setting], Method]
 def choose_method(terms: Terms, setting: Setting) -> Method:
     method = _named(terms, setting)
     # For tests, which want many batches from few rows. It must be the same at every party.
-    if rows := os.environ.get("TWINLESS_TEST_BATCH_ROWS"):
+    if rows := os.environ.get("TWINLESS_TEST_BATCH_ROWS"):  # noqa: TID251
         method.batch_rows = min(int(rows), method.batch_rows)
     return method
 
 
 def _named(terms: Terms, setting: Setting) -> Method:
     match terms.method:
+        case "oblivious" if len(setting.parties.followers) == 1 and not setting.leader_spans:
+            # With more parties, this path would show the leader and one follower the repeats of
+            # another. A shared bag needs a sum of the parties' fingerprints.
+            return DiffieHellman(setting)
         case "oblivious":
-            return Oblivious(setting)
+            return Lattice(setting)
         case "classic ffdhe3072":
             return Classic(setting, "ffdhe3072")
         case "classic ffdhe2048":

@@ -1,37 +1,14 @@
-"""Long unsigned integers, a column of them at a time: packed little-endian, or as 32-bit limbs."""
+"""Long unsigned integers as 32-bit limbs, which NumPy can add and multiply a column at a time."""
 
-import os
-from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
-from gmpy2 import mpz
 from numpy.typing import NDArray
 
 #: One row per limb, the least significant first, and one column per integer.
 Limbs: TypeAlias = NDArray[np.uint64]
 
 LIMB_BITS = 32
-_SPARE_BYTES = 16  # of randomness, which leave a bias below 2^-128 after reduction
-
-
-def byte_length(value: mpz) -> int:
-    return int(value.bit_length() + 7) // 8
-
-
-def pack_integers(values: Iterable[mpz], width: int) -> bytes:
-    return b"".join([value.to_bytes(width, "little") for value in values])
-
-
-def unpack_integers(data: bytes, width: int) -> list[mpz]:
-    read = mpz.from_bytes
-    return [read(item, "little") for item in np.frombuffer(data, f"V{width}").tolist()]
-
-
-def random_integers(bound: mpz, count: int) -> list[mpz]:
-    """`count` integers below `bound`, uniform and from the operating system."""
-    width = byte_length(bound) + _SPARE_BYTES
-    return [value % bound for value in unpack_integers(os.urandom(count * width), width)]
 
 
 def to_limbs(data: bytes, width: int) -> Limbs:

@@ -10,14 +10,9 @@ import numpy as np
 from gmpy2 import mpz
 
 from twinless.protocol.crypto.hashing import hash_each
+from twinless.protocol.crypto.packed import byte_length, pack_integers
 from twinless.protocol.methods.base import Term
-from twinless.protocol.methods.limbs import (
-    Limbs,
-    byte_length,
-    from_limbs,
-    pack_integers,
-    to_limbs,
-)
+from twinless.protocol.methods.limbs import from_limbs, to_limbs
 
 
 @dataclass(frozen=True)
@@ -37,17 +32,21 @@ class SumHash:
         return byte_length(self.bound)
 
     def __call__(self, terms: Iterable[Term]) -> bytes:
-        remaining = iter(terms)
-        total = reduce(np.add, map(self._hash, islice(remaining, self.max_terms)))
-        if next(remaining, None) is not None:
+        hashes = map(self._hash, terms)
+        if self.max_terms == 1:
+            total = next(hashes)
+        else:
+            limbs = (to_limbs(it, self.hash_bytes) for it in islice(hashes, self.max_terms))
+            total = from_limbs(reduce(np.add, limbs), self.width)
+        if next(hashes, None) is not None:
             # The masks that hide a fingerprint are sized by `bound`.
             raise ValueError(f"more than {self.max_terms} terms in a row")
-        return from_limbs(total, self.width)
+        return total
 
-    def _hash(self, term: Term) -> Limbs:
+    def _hash(self, term: Term) -> bytes:
         key, encodings = term
         keyed = blake2b(key, digest_size=self.hash_bytes, person=b"twinless term")
-        return to_limbs(hash_each(keyed, encodings), self.hash_bytes)
+        return hash_each(keyed, encodings)
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ class IdSet:
         return self._record(np.packbits(marks).tobytes())
 
     def restore(self, saved: bytes) -> None:
-        """Take up what a roster of the same IDs and salt has saved."""
+        """Take up what a set of the same IDs and salt has saved."""
         bits = saved[len(_RECORD_VERSION) + DIGEST_BYTES :]
         if saved != self._record(bits):
             raise TwinlessError("the saved alignment does not fit this table. Run again.")

@@ -17,7 +17,6 @@ from twinless.protocol.crypto.curve import ORDER, POINT_BYTES, random_scalar
 from twinless.protocol.crypto.hashing import split
 from twinless.protocol.digests import DIGEST_BYTES, as_digests
 from twinless.protocol.engine.script import Script, compute, receive, send, together
-from twinless.protocol.errors import bad_message
 from twinless.protocol.parties import Parties
 from twinless.protocol.psi import okvs, oprf
 from twinless.protocol.psi.shards import Shard, sized
@@ -105,8 +104,9 @@ class _Side:
             answer = yield from receive(peer, EvaluatedIds, index)
             answers = sized(peer, answer.points, len(points), "evaluated IDs")
             scalar = keys[peer] * invert(blind, ORDER) % ORDER
-            outputs = yield from compute(oprf.unblind, self._domain, digests, answers, scalar, size)
-            return _valid(peer, outputs)
+            return (
+                yield from compute(oprf.unblind, peer, self._domain, digests, answers, scalar, size)
+            )
 
         results = []
         if keys:
@@ -121,8 +121,8 @@ class _Side:
             count = min(PIECE_IDS, self._shard.sizes[peer] - piece * PIECE_IDS)
             query = yield from receive(peer, BlindedIds, index)
             points = sized(peer, query.points, count * POINT_BYTES, "blinded IDs")
-            answers = yield from compute(oprf.evaluate, points, key)
-            yield from send(peer, EvaluatedIds(points=_valid(peer, answers)), index)
+            answers = yield from compute(oprf.evaluate, peer, points, key)
+            yield from send(peer, EvaluatedIds(points=answers), index)
             yield from self._step()
 
         return together(map(serve_one, range(self._piece_count(peer))), self._window)
@@ -130,8 +130,8 @@ class _Side:
     def _piece_count(self, party: str) -> int:
         return -(-self._shard.sizes[party] // PIECE_IDS)
 
-    def _index(self, asker: str, piece: int) -> int:
-        return self._shard.number * self._piece_count(asker) + piece
+    def _index(self, receiver: str, piece: int) -> int:
+        return self._shard.number * self._piece_count(receiver) + piece
 
     def _step(self) -> Script[None]:
         self._done += 1
@@ -140,12 +140,6 @@ class _Side:
 
 def _both(first: Script[Any], second: Script[Any]) -> Script[list[Any]]:
     return together((first, second))
-
-
-def _valid(peer: str, result: bytes | None) -> bytes:
-    if result is None:
-        raise bad_message(peer, "a point that is off the curve or of small order")
-    return result
 
 
 def _cancelling(digests: bytes, residues: Sequence[bytes]) -> bytes:

@@ -43,7 +43,7 @@ def align(
     aligned: frozenset[str],
     window: int,
 ) -> Script[int]:
-    """Set the roster's `common`, and return how many they are.
+    """Set the `IdSet`'s `common`, and return how many they are.
 
     `counts` are the declared row counts. `aligned` are the parties that still have the result of
     an earlier epoch, which is of use only if the leader is among them.
@@ -66,7 +66,7 @@ def align(
 
 
 def _same_sets(parties: Parties, counts: Mapping[str, int], intersect: Intersect) -> Script[bool]:
-    """Whether all parties hold the same IDs. If so, the rosters are settled."""
+    """Whether all parties hold the same IDs. If so, each `IdSet` is finished."""
     summary = yield from _id_set(IdSet.summary)
     match = yield from intersect(
         Shard(0, dict.fromkeys(counts, 1), summary, range(0), counts[parties.me])
@@ -145,7 +145,7 @@ def _settle(everything: bool) -> Script[None]:
 
 
 def _id_set(method: Callable[Concatenate[IdSet, P], T], *args: P.args, **_: P.kwargs) -> Script[T]:
-    """Call a method of the roster, where the table is."""
+    """Call a method of the `IdSet`, where the table is."""
     result: T = yield from on_table(_call, method, args)
     return result
 

@@ -39,8 +39,8 @@ def run_data_for(id_sets):
     return {party: SimpleNamespace(id_set=held) for party, held in id_sets.items()}
 
 
-def run(id_sets, mode="private", aligned=(), tamper=None):
-    return play(scripts_for(id_sets, mode, aligned), run_data_for(id_sets), tamper)
+def run(id_sets, mode="private", aligned=(), tamper=None, without_kernel=()):
+    return play(scripts_for(id_sets, mode, aligned), run_data_for(id_sets), tamper, without_kernel)
 
 
 def sent(transcript, kind, sender=None):

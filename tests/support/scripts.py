@@ -1,6 +1,10 @@
 """Plays one script per party in this process, with nothing between them but a mailbox."""
 
+import os
 from functools import partial
+from unittest.mock import patch
+
+import pytest
 
 from twinless.protocol.engine.scheduler import Scheduler
 from twinless.protocol.engine.script import (
@@ -13,11 +17,18 @@ from twinless.protocol.engine.script import (
 )
 
 
-def play(scripts, run_data=None, tamper=None):
+@pytest.fixture(params=["kernel", "libsodium"])
+def either_library(request, monkeypatch):
+    """Runs a test both ways. On a processor without AVX-512 IFMA, both are libsodium."""
+    monkeypatch.setenv("TWINLESS_KERNEL", "off" if request.param == "libsodium" else "")
+
+
+def play(scripts, run_data=None, tamper=None, without_kernel=()):
     """Run `scripts`, a dict by party, to their ends. Returns (results by party, transcript).
 
     The transcript lists (sender, Send) as delivered. `tamper(sender, send)` may return a Send to
     deliver instead; None leaves the message alone. An error in any script passes through.
+    The parties in `without_kernel` compute with libsodium.
     """
     results, transcript = {}, []
     sent, mail, waiting = set(), {}, {}
@@ -47,6 +58,10 @@ def play(scripts, run_data=None, tamper=None):
                     resume(mail.pop(address))
                 else:
                     waiting[address] = resume
+            case Compute(function, args) if party in without_kernel:
+                with patch.dict(os.environ, TWINLESS_KERNEL="off"):
+                    result = function(*args)
+                resume(result)
             case Compute(function, args):
                 resume(function(*args))
             case OnTable(function, args):

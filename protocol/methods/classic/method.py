@@ -17,11 +17,11 @@ from functools import reduce
 from gmpy2 import jacobi, mpz, powmod_sec
 
 from twinless.protocol.crypto.hashing import derive, split
+from twinless.protocol.crypto.packed import pack_integers, unpack_integers
 from twinless.protocol.engine.script import Script, WorkerState, compute, receive, send, together
 from twinless.protocol.errors import bad_message
 from twinless.protocol.methods.base import TAG_BYTES, Method, Setting
 from twinless.protocol.methods.classic.ffdhe import GROUPS
-from twinless.protocol.methods.limbs import pack_integers, unpack_integers
 from twinless.protocol.methods.multiset_hash import ProductHash
 from twinless.protocol.wire.codec import Message
 
@@ -34,32 +34,32 @@ class Powers(Message):
 
 @dataclass(frozen=True, repr=False)
 class Exponent(WorkerState):
-    fold: ProductHash
+    group: ProductHash
     value: mpz
 
     def raise_own(self, fingerprints: bytes) -> bytes:
-        width = self.fold.width
+        width = self.group.width
         return pack_integers(self._raise(unpack_integers(fingerprints, width)), width)
 
     def raise_received(self, peer: str, elements: bytes, size: int) -> bytes:
-        return pack_integers(self._raise(self._checked(peer, elements, size)), self.fold.width)
+        return pack_integers(self._raise(self._checked(peer, elements, size)), self.group.width)
 
     def tags(self, own: tuple[str, bytes], others: list[tuple[str, bytes]], size: int) -> bytes:
         """The leader's tags, from every batch at the end of its way, each with its last sender."""
-        multiply, width = self.fold.multiply, self.fold.width
+        multiply, width = self.group.multiply, self.group.width
         ours, *theirs = (self._checked(peer, elements, size) for peer, elements in (own, *others))
         joint = pack_integers(multiply(self._raise(reduce(multiply, theirs)), ours), width)
         return b"".join([derive("classic tag", row, size=TAG_BYTES) for row in split(joint, width)])
 
     def _raise(self, elements: list[mpz]) -> list[mpz]:
         # In constant time, since peers choose the bases and see how long the answer takes.
-        return [powmod_sec(element, self.value, self.fold.prime) for element in elements]
+        return [powmod_sec(element, self.value, self.group.prime) for element in elements]
 
     def _checked(self, peer: str, packed: bytes, size: int) -> list[mpz]:
         if len(packed) != size:
             raise bad_message(peer, "the wrong number of powers")
-        prime = self.fold.prime
-        elements = unpack_integers(packed, self.fold.width)
+        prime = self.group.prime
+        elements = unpack_integers(packed, self.group.width)
         if not all(1 < element < prime and jacobi(element, prime) == 1 for element in elements):
             raise bad_message(peer, "a power outside the group")
         return elements
@@ -75,7 +75,7 @@ class Classic(Method):
         self._exponent = Exponent(ProductHash(GROUPS[group].prime), 2**bits + drawn % 2**bits)
 
     def fold(self) -> ProductHash:
-        return self._exponent.fold
+        return self._exponent.group
 
     def set_up(self) -> Script[None]:
         yield from ()

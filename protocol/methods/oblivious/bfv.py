@@ -1,12 +1,12 @@
-"""Oblivious linear evaluation in one lane, on SEAL's BFV.
+"""Oblivious linear evaluation modulo one prime, on SEAL's BFV.
 
-    asker                                  answerer
+    receiver                               sender
     query = Enc(y), under its secret key   answer = query × α + Enc(β), under the public key,
     Dec(answer) = α·y + β                           switched down to one prime
 
 The fresh encryption of β re-randomises the product, and the switch then rounds away the noise that
-depends on α, by dropping 138 bits. Together, and in that order, they hide α from the asker (de
-Castro, Juvekar and Vaikuntanathan, "Fast Vector Oblivious Linear Evaluation from Ring Learning
+depends on α, by dropping 138 bits. Together, and in that order, they hide α from the receiver (de
+Castro, Juvekar and Vaikuntanathan, "Fast Vector Lattice Linear Evaluation from Ring Learning
 with Errors", 2021).
 """
 
@@ -25,8 +25,8 @@ from twinless.protocol.methods.oblivious.seal_io import Form
 COEFFICIENT_BITS = [60, 46, 46, 46, 20]
 
 
-class Lane:
-    """All that is public about one lane."""
+class Scheme:
+    """All that is public about BFV for one prime."""
 
     def __init__(self, prime: int) -> None:
         parameters = sealapi.EncryptionParameters(sealapi.SCHEME_TYPE.BFV)
@@ -47,71 +47,71 @@ class Lane:
         return plaintext
 
 
-#: A lane takes 12 MB and as long to build as a whole batch takes to answer, so processes keep it.
-lane_of = cache(Lane)
+#: One takes 12 MB and as long to build as a whole batch takes to answer, so processes keep it.
+scheme_for = cache(Scheme)
 
 
 def new_secret_key(prime: int) -> bytes:
     if seal_io.MEMORY_FILES:
-        return seal_io.save(sealapi.KeyGenerator(lane_of(prime).context).secret_key())
+        return seal_io.save(sealapi.KeyGenerator(scheme_for(prime).context).secret_key())
     # TenSEAL's own format needs no file, but builds a context at every use.
     holder = tenseal.context(tenseal.SCHEME_TYPE.BFV, SLOTS, prime, COEFFICIENT_BITS, n_threads=1)
     return bytes(holder.serialize(save_secret_key=True, save_relin_keys=False))
 
 
-def _load_secret_key(lane: Lane, data: bytes) -> Any:
+def _load_secret_key(scheme: Scheme, data: bytes) -> Any:
     if seal_io.MEMORY_FILES:
-        return seal_io.load(sealapi.SecretKey(), lane.context, data)
+        return seal_io.load(sealapi.SecretKey(), scheme.context, data)
     return tenseal.context_from(data, n_threads=1).secret_key().data
 
 
 class BfvReceiver:
     def __init__(self, prime: int, secret_key: bytes) -> None:
-        self._lane = lane_of(prime)
-        self._key = _load_secret_key(self._lane, secret_key)
-        self._encryptor = sealapi.Encryptor(self._lane.context, self._key)
-        self._decryptor = sealapi.Decryptor(self._lane.context, self._key)
+        self._scheme = scheme_for(prime)
+        self._key = _load_secret_key(self._scheme, secret_key)
+        self._encryptor = sealapi.Encryptor(self._scheme.context, self._key)
+        self._decryptor = sealapi.Decryptor(self._scheme.context, self._key)
 
     def public_key(self) -> bytes:
         key = sealapi.PublicKey()
-        sealapi.KeyGenerator(self._lane.context, self._key).create_public_key(key)
-        return self._lane.key_form.write(key)
+        sealapi.KeyGenerator(self._scheme.context, self._key).create_public_key(key)
+        return self._scheme.key_form.write(key)
 
     def ask(self, values: Residues) -> bytes:
-        query = self._encryptor.encrypt_symmetric(self._lane.encode(values))
-        return self._lane.query_form.write(query)
+        query = self._encryptor.encrypt_symmetric(self._scheme.encode(values))
+        return self._scheme.query_form.write(query)
 
     def open(self, answer: bytes) -> Residues:
         """Raises ValueError unless `answer` is an encryption under this key."""
-        lane = self._lane
-        ciphertext = lane.answer_form.read(sealapi.Ciphertext(), lane.context, answer)
+        scheme = self._scheme
+        ciphertext = scheme.answer_form.read(sealapi.Ciphertext(), scheme.context, answer)
         # An honest answer keeps 2 bits; to lose both, its noise would stray by 12 deviations.
         if ciphertext.is_transparent() or not self._decryptor.invariant_noise_budget(ciphertext):
             raise ValueError("no encryption under this key")
         plaintext = sealapi.Plaintext()
         self._decryptor.decrypt(ciphertext, plaintext)
-        return np.array(lane.encoder.decode_uint64(plaintext), np.uint64)
+        return np.array(scheme.encoder.decode_uint64(plaintext), np.uint64)
 
 
 class BfvSender:
     """Raises ValueError on a malformed key or query."""
 
     def __init__(self, prime: int, public_key: bytes) -> None:
-        self._lane = lane = lane_of(prime)
-        key = lane.key_form.read(sealapi.PublicKey(), lane.context, public_key)
+        self._scheme = scheme = scheme_for(prime)
+        key = scheme.key_form.read(sealapi.PublicKey(), scheme.context, public_key)
         if key.data().is_transparent():
             raise ValueError("a key that would re-randomise nothing")
-        self._encryptor = sealapi.Encryptor(lane.context, key)
+        self._encryptor = sealapi.Encryptor(scheme.context, key)
 
     def answer(self, query: bytes, factors: Residues, masks: Residues) -> bytes:
-        lane = self._lane
-        product = lane.query_form.read(sealapi.Ciphertext(), lane.context, query)
-        lane.evaluator.multiply_plain_inplace(product, lane.encode(factors))
-        self._hide(product, lane.encode(masks))
-        return lane.answer_form.write(product)
+        scheme = self._scheme
+        product = scheme.query_form.read(sealapi.Ciphertext(), scheme.context, query)
+        scheme.evaluator.multiply_plain_inplace(product, scheme.encode(factors))
+        self._hide(product, scheme.encode(masks))
+        return scheme.answer_form.write(product)
 
     def _hide(self, product: Any, masks: Any) -> None:
         fresh = sealapi.Ciphertext()
         self._encryptor.encrypt(masks, fresh)
-        self._lane.evaluator.add_inplace(product, fresh)
-        self._lane.evaluator.mod_switch_to_inplace(product, self._lane.context.last_parms_id())
+        self._scheme.evaluator.add_inplace(product, fresh)
+        self._scheme.evaluator.mod_switch_to_inplace(product, self._scheme.context.last_parms_id())

@@ -1,6 +1,6 @@
 """The Chinese remainder theorem: long integers as residues small enough for BFV's slots."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from math import prod
@@ -10,28 +10,22 @@ import numpy as np
 from gmpy2 import invert, is_prime, mpz
 from numpy.typing import NDArray
 
-from twinless.protocol.methods.limbs import (
-    LIMB_BITS,
-    byte_length,
-    from_limbs,
-    pack_integers,
-    to_limbs,
-    unpack_integers,
-)
+from twinless.protocol.crypto.packed import byte_length, pack_integers, unpack_integers
+from twinless.protocol.methods.limbs import LIMB_BITS, from_limbs, to_limbs
 
 #: BFV's degree, and so the number of values in one ciphertext.
 SLOTS = 8192
-LANE_BITS = 50
+PRIME_BITS = 50
 
-#: One row per lane and one column per integer.
+#: One row per prime and one column per integer.
 Residues: TypeAlias = NDArray[np.uint64]
 
-_HALF_BITS = LANE_BITS // 2
+_HALF_BITS = PRIME_BITS // 2
 
 
 def _batching_primes() -> Iterator[int]:
-    """The primes that are 1 mod 2·SLOTS, downwards from 2^LANE_BITS."""
-    return filter(is_prime, count(2**LANE_BITS - 2 * SLOTS + 1, -2 * SLOTS))
+    """The primes that are 1 mod 2·SLOTS, downwards from 2^PRIME_BITS."""
+    return filter(is_prime, count(2**PRIME_BITS - 2 * SLOTS + 1, -2 * SLOTS))
 
 
 def _product(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
@@ -41,12 +35,12 @@ def _product(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
 
 
 @dataclass(frozen=True)
-class Lanes:
+class CrtBasis:
     primes: tuple[int, ...]
 
     @classmethod
     def reaching(cls, bound: mpz) -> Self:
-        """The fewest lanes whose modulus is at least `bound`."""
+        """The fewest primes whose product is at least `bound`."""
         supply = _batching_primes()
         primes = [next(supply)]
         while prod(primes) < bound:
@@ -57,7 +51,7 @@ class Lanes:
     def modulus(self) -> mpz:
         return mpz(prod(self.primes))
 
-    def split(self, values: Sequence[mpz], bound: mpz) -> Residues:
+    def split(self, values: list[mpz], bound: mpz) -> Residues:
         """The residues of `values`, which are at most `bound`."""
         # value ≡ Σ limb·weight, which overflows 64 bits. Floats give its quotient by the prime to
         # within one, and what that leaves is small, so it comes out right mod 2^64.
@@ -77,7 +71,7 @@ class Lanes:
 
     def join(self, residues: Residues) -> list[mpz]:
         """The integers below the modulus that have these residues."""
-        # value ≡ Σ residue·unit, where a lane's unit is 1 in that lane and 0 in the others.
+        # value ≡ Σ residue·unit, where a prime's unit is 1 modulo it and 0 modulo the others.
         # Residues go in halves, so that the sums of their products with limbs fit in 63 bits.
         modulus = self.modulus
         units = [modulus // prime * invert(modulus // prime, prime) for prime in self.primes]

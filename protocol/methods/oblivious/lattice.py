@@ -1,4 +1,4 @@
-"""The method `oblivious`: who sends what to whom. The algebra is in `shares`.
+"""The method `oblivious` for three or more parties, or a shared bag. The algebra is in `shares`.
 
 set-up       every party  → other followers   PublicKeys
 each batch   every party  → other followers   Query       its y, encrypted
@@ -20,7 +20,7 @@ from twinless.protocol.methods.oblivious.crt import SLOTS
 from twinless.protocol.methods.oblivious.ole import (
     STATISTICAL_BITS,
     OleSender,
-    PerLane,
+    PerPrime,
     Plan,
     new_receiver,
 )
@@ -31,19 +31,19 @@ M = TypeVar("M", bound=Message)
 
 
 class PublicKeys(Message):
-    lanes: PerLane
+    per_prime: PerPrime
 
 
 class Query(Message):
-    lanes: PerLane
+    per_prime: PerPrime
 
 
 class Answer(Message):
-    lanes: PerLane
+    per_prime: PerPrime
 
 
 class Reply(Message):
-    lanes: PerLane
+    per_prime: PerPrime
     points: bytes
     shares: bytes
 
@@ -58,7 +58,7 @@ def _exchange(
     return {peer: result for peer, result in zip(senders, results, strict=False) if result}
 
 
-class Oblivious(Method):
+class Lattice(Method):
     batch_rows = SLOTS
 
     _keys: EpochKeys
@@ -79,10 +79,10 @@ class Oblivious(Method):
             receiver, public_keys = yield from compute(
                 new_receiver, self._plan_of(self._parties.me)
             )
-            outgoing = dict.fromkeys(self._asked, PublicKeys(lanes=public_keys))
+            outgoing = dict.fromkeys(self._asked, PublicKeys(per_prime=public_keys))
         theirs = yield from _exchange(outgoing, PublicKeys, self._answered)
         ole_senders = [
-            OleSender(peer, self._plan_of(peer), keys.lanes) for peer, keys in theirs.items()
+            OleSender(peer, self._plan_of(peer), keys.per_prime) for peer, keys in theirs.items()
         ]
         self._keys = EpochKeys(self.fold().width, self._key_share(), receiver, tuple(ole_senders))
 
@@ -90,7 +90,7 @@ class Oblivious(Method):
         outgoing = {}
         if self._asked:
             query = yield from compute(self._keys.ask, fingerprints)
-            outgoing = dict.fromkeys(self._asked, Query(lanes=query))
+            outgoing = dict.fromkeys(self._asked, Query(per_prime=query))
         if self._parties.leads:
             return (yield from self._lead(batch, fingerprints, outgoing))
         yield from self._follow(batch, fingerprints, outgoing)
@@ -102,7 +102,7 @@ class Oblivious(Method):
             yield from compute(
                 self._keys.tags,
                 len(fingerprints) // self._keys.fingerprint_bytes,
-                {peer: reply.lanes for peer, reply in replies.items()},
+                {peer: reply.per_prime for peer, reply in replies.items()},
                 {peer: reply.points for peer, reply in replies.items()},
                 {peer: reply.shares for peer, reply in replies.items()},
             )
@@ -113,16 +113,18 @@ class Oblivious(Method):
         answers, points, shares = yield from compute(
             self._keys.answer,
             fingerprints,
-            {peer: query.lanes for peer, query in queries.items()},
+            {peer: query.per_prime for peer, query in queries.items()},
         )
         if self._asked:
-            outgoing = {peer: Answer(lanes=answers[peer]) for peer in self._asked}
+            outgoing = {peer: Answer(per_prime=answers[peer]) for peer in self._asked}
             theirs = yield from _exchange(outgoing, Answer, self._asked, batch)
             shares = yield from compute(
-                self._keys.complete, shares, {peer: it.lanes for peer, it in theirs.items()}
+                self._keys.complete, shares, {peer: it.per_prime for peer, it in theirs.items()}
             )
         leader = self._parties.leader
-        yield from send(leader, Reply(lanes=answers[leader], points=points, shares=shares), batch)
+        yield from send(
+            leader, Reply(per_prime=answers[leader], points=points, shares=shares), batch
+        )
 
     def _hash_of(self, party: str) -> SumHash:
         # There are fewer than rows² pairs of rows, so a false match has a chance below 2^-40.
@@ -131,7 +133,7 @@ class Oblivious(Method):
         return SumHash(hash_bytes=(bits + 7) // 8, max_terms=1 if single else MAX_TERMS)
 
     def _plan_of(self, party: str) -> Plan:
-        # Without a key share the leader's y is short, and needs fewer lanes.
+        # Without a key share the leader's y is short, and needs fewer primes.
         bound = self._hash_of(party).bound if party == self._parties.leader else ORDER
         return Plan.sized(bound, self._setting.rows * len(self._parties.followers) ** 2)
 

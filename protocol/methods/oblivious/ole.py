@@ -1,10 +1,10 @@
-"""Oblivious linear evaluation over the integers: the asker has y and learns u = α·y + β.
+"""Oblivious linear evaluation over the integers: the receiver has y and learns u = α·y + β.
 
-The answerer has α < ℓ and draws β. Each lane evaluates one residue, and β stays far enough below
-the lanes' modulus that nothing wraps.
+The sender has α < ℓ and draws β. BFV evaluates one residue a prime, and β stays far enough below
+the primes' product that nothing wraps.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,16 +14,16 @@ import numpy as np
 from gmpy2 import mpz
 
 from twinless.protocol.crypto.curve import ORDER
+from twinless.protocol.crypto.packed import random_integers
 from twinless.protocol.errors import bad_message
-from twinless.protocol.methods.limbs import random_integers
-from twinless.protocol.methods.oblivious.crt import SLOTS, Lanes
+from twinless.protocol.methods.oblivious.crt import SLOTS, CrtBasis
 
 # A process that only routes these objects never loads SEAL.
 if TYPE_CHECKING:
     from twinless.protocol.methods.oblivious import bfv
 
-#: A key or a ciphertext for each lane.
-PerLane: TypeAlias = tuple[bytes, ...]
+#: A key or a ciphertext for each prime.
+PerPrime: TypeAlias = tuple[bytes, ...]
 
 #: All the masks of a run together leak less than 2^-STATISTICAL_BITS.
 STATISTICAL_BITS = 40
@@ -31,20 +31,20 @@ STATISTICAL_BITS = 40
 
 @dataclass(frozen=True)
 class Plan:
-    """The public sizes of one asker's evaluations. None is measured from data."""
+    """The public sizes of one receiver's evaluations. None is measured from data."""
 
     #: The greatest y.
     bound: mpz
-    lanes: Lanes
+    basis: CrtBasis
 
     @classmethod
     def sized(cls, bound: mpz, evaluations: int) -> Self:
         """`evaluations` counts those of the whole run, at every party."""
-        return cls(bound, Lanes.reaching(ORDER * bound * evaluations << STATISTICAL_BITS))
+        return cls(bound, CrtBasis.reaching(ORDER * bound * evaluations << STATISTICAL_BITS))
 
     @property
     def mask_bound(self) -> mpz:
-        return self.lanes.modulus - ORDER * self.bound
+        return self.basis.modulus - ORDER * self.bound
 
 
 @contextmanager
@@ -58,33 +58,35 @@ def _blaming(peer: str, what: str) -> Iterator[None]:
 @dataclass(frozen=True, repr=False)
 class OleReceiver:
     plan: Plan
-    secret_keys: PerLane
+    secret_keys: PerPrime
 
     @cached_property
-    def _lanes(self) -> list["bfv.BfvReceiver"]:
+    def _bfv(self) -> list["bfv.BfvReceiver"]:
         from twinless.protocol.methods.oblivious import bfv
 
-        return list(map(bfv.BfvReceiver, self.plan.lanes.primes, self.secret_keys))
+        return list(map(bfv.BfvReceiver, self.plan.basis.primes, self.secret_keys))
 
-    def ask(self, values: Sequence[mpz]) -> PerLane:
-        residues = self.plan.lanes.split(values, self.plan.bound)
-        return tuple(lane.ask(row) for lane, row in zip(self._lanes, residues, strict=True))
+    def ask(self, values: list[mpz]) -> PerPrime:
+        residues = self.plan.basis.split(values, self.plan.bound)
+        return tuple(scheme.ask(row) for scheme, row in zip(self._bfv, residues, strict=True))
 
-    def open(self, peer: str, answer: PerLane, rows: int) -> list[mpz]:
+    def open(self, peer: str, answer: PerPrime, rows: int) -> list[mpz]:
         """u for the first `rows` slots."""
-        lanes = self._lanes
+        schemes = self._bfv
         with _blaming(peer, "an answer that does not decrypt"):
-            residues = [lane.open(part)[:rows] for lane, part in zip(lanes, answer, strict=True)]
-        return self.plan.lanes.join(np.array(residues))
+            residues = [
+                scheme.open(part)[:rows] for scheme, part in zip(schemes, answer, strict=True)
+            ]
+        return self.plan.basis.join(np.array(residues))
 
 
-def new_receiver(plan: Plan) -> tuple[OleReceiver, PerLane]:
-    """An asker with fresh keys, and the public ones."""
+def new_receiver(plan: Plan) -> tuple[OleReceiver, PerPrime]:
+    """A receiver with fresh keys, and the public ones."""
     from twinless.protocol.methods.oblivious import bfv
 
-    primes = plan.lanes.primes
+    primes = plan.basis.primes
     secret_keys = tuple(map(bfv.new_secret_key, primes))
-    public_keys = tuple(lane.public_key() for lane in map(bfv.BfvReceiver, primes, secret_keys))
+    public_keys = tuple(scheme.public_key() for scheme in map(bfv.BfvReceiver, primes, secret_keys))
     return OleReceiver(plan, secret_keys), public_keys
 
 
@@ -94,21 +96,23 @@ class OleSender:
 
     peer: str
     plan: Plan
-    public_keys: PerLane
+    public_keys: PerPrime
 
     @cached_property
-    def _lanes(self) -> list["bfv.BfvSender"]:
+    def _bfv(self) -> list["bfv.BfvSender"]:
         from twinless.protocol.methods.oblivious import bfv
 
         with _blaming(self.peer, "a malformed public key"):
-            pairs = zip(self.plan.lanes.primes, self.public_keys, strict=True)
+            pairs = zip(self.plan.basis.primes, self.public_keys, strict=True)
             return [bfv.BfvSender(prime, key) for prime, key in pairs]
 
-    def answer(self, query: PerLane, factors: Sequence[mpz]) -> tuple[PerLane, list[mpz]]:
+    def answer(self, query: PerPrime, factors: list[mpz]) -> tuple[PerPrime, list[mpz]]:
         """The answer for α = `factors`, one for every slot, and the fresh β in it."""
-        lanes, split = self._lanes, self.plan.lanes.split
+        schemes, split = self._bfv, self.plan.basis.split
         masks = random_integers(self.plan.mask_bound, SLOTS)
         alphas, betas = split(factors, ORDER), split(masks, self.plan.mask_bound)
         with _blaming(self.peer, "a malformed query"):
-            work = zip(lanes, query, alphas, betas, strict=True)
-            return tuple(lane.answer(part, alpha, beta) for lane, part, alpha, beta in work), masks
+            work = zip(schemes, query, alphas, betas, strict=True)
+            return tuple(
+                scheme.answer(part, alpha, beta) for scheme, part, alpha, beta in work
+            ), masks

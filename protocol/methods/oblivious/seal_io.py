@@ -105,7 +105,7 @@ class Form:
         """Fill `item` from a peer's bytes, or raise ValueError."""
         size = _ID_BYTES + SLOTS * sum(self._rows) + _SEED_BYTES * self.seeded
         if len(data) != size or not data.startswith(self.parameters_id):
-            raise ValueError("another lane, level or size")
+            raise ValueError("another prime, level or size")
         rows = np.zeros((len(self._rows), SLOTS, 8), np.uint8)
         start = _ID_BYTES
         for row, width in zip(rows, self._rows, strict=True):

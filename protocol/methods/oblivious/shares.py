@@ -1,4 +1,4 @@
-"""The oblivious method's arithmetic for one batch, which runs on the workers.
+"""The lattice path's arithmetic for one batch, which runs on the workers.
 
 Party q holds y_q = x_q + k_q mod ℓ, its fingerprint plus its key share; the leader's k_q is 0.
 For every row:
@@ -18,11 +18,11 @@ from operator import add, mul, sub
 from gmpy2 import mpz
 
 from twinless.protocol.crypto.curve import ORDER, POINT_BYTES, SCALAR_BYTES
+from twinless.protocol.crypto.packed import pack_integers, random_integers, unpack_integers
 from twinless.protocol.engine.script import WorkerState
 from twinless.protocol.errors import bad_message
-from twinless.protocol.methods.limbs import pack_integers, random_integers, unpack_integers
 from twinless.protocol.methods.oblivious.crt import SLOTS
-from twinless.protocol.methods.oblivious.ole import OleReceiver, OleSender, PerLane
+from twinless.protocol.methods.oblivious.ole import OleReceiver, OleSender, PerPrime
 from twinless.protocol.methods.oblivious.powers import first_powers, second_powers
 
 
@@ -37,32 +37,33 @@ class EpochKeys(WorkerState):
     #: For every peer of a follower. The leader answers nobody.
     ole_senders: tuple[OleSender, ...]
 
-    def ask(self, fingerprints: bytes) -> PerLane:
+    def ask(self, fingerprints: bytes) -> PerPrime:
         assert self.receiver
         return self.receiver.ask(self._inputs(fingerprints))
 
     def answer(
-        self, fingerprints: bytes, queries: Mapping[str, PerLane]
-    ) -> tuple[dict[str, PerLane], bytes, bytes]:
+        self, fingerprints: bytes, queries: Mapping[str, PerPrime]
+    ) -> tuple[dict[str, PerPrime], bytes, bytes]:
         """A follower's answer to each peer, its first powers, and its shares but for Σ u."""
         inputs = self._inputs(fingerprints)
+        factors, points = first_powers(len(inputs), sole_follower=self.receiver is None)
         # Unused slots get an α and a β too, and `map` stops at the last row.
-        factors = random_integers(ORDER, SLOTS)
+        factors += random_integers(ORDER, SLOTS - len(inputs))
         shares = list(map(mul, factors, inputs))
         answers = {}
         for ole_sender in self.ole_senders:
             answers[ole_sender.peer], masks = ole_sender.answer(queries[ole_sender.peer], factors)
             shares = list(map(sub, shares, masks))
-        return answers, first_powers(factors[: len(inputs)]), _pack_scalars(shares)
+        return answers, points, _pack_scalars(shares)
 
-    def complete(self, shares: bytes, answers: Mapping[str, PerLane]) -> bytes:
+    def complete(self, shares: bytes, answers: Mapping[str, PerPrime]) -> bytes:
         """Add what the other followers answered to a follower's shares."""
         return _pack_scalars(self._add_answers(unpack_integers(shares, SCALAR_BYTES), answers))
 
     def tags(
         self,
         rows: int,
-        answers: Mapping[str, PerLane],
+        answers: Mapping[str, PerPrime],
         points: Mapping[str, bytes],
         shares: Mapping[str, bytes],
     ) -> bytes:
@@ -81,7 +82,7 @@ class EpochKeys(WorkerState):
         values = unpack_integers(fingerprints, self.fingerprint_bytes)
         return [(value + self.key_share) % ORDER for value in values]
 
-    def _add_answers(self, sums: list[mpz], answers: Mapping[str, PerLane]) -> list[mpz]:
+    def _add_answers(self, sums: list[mpz], answers: Mapping[str, PerPrime]) -> list[mpz]:
         assert self.receiver
         for peer, answer in answers.items():
             sums = list(map(add, sums, self.receiver.open(peer, answer, len(sums))))

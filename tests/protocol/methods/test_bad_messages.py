@@ -1,48 +1,34 @@
 import random
 import struct
-from dataclasses import replace
 
 import pytest
 from gmpy2 import mpz
 from nacl import bindings
 
-from tests.protocol.methods.runs import Run, classic, groups
+from tests.protocol.methods.runs import Run, changing, classic, first_item, groups
+from tests.support.points import REFUSED_POINTS, short
 from twinless.protocol.crypto.curve import FIELD, ORDER, SMALL_ORDER_Y
 from twinless.protocol.errors import BadMessage
 from twinless.protocol.methods.classic.ffdhe import GROUPS
 from twinless.protocol.methods.classic.method import Powers
 from twinless.protocol.methods.oblivious import bfv
-from twinless.protocol.methods.oblivious.crt import Lanes
-from twinless.protocol.methods.oblivious.lattice import Answer, Oblivious, PublicKeys, Query, Reply
+from twinless.protocol.methods.oblivious.crt import CrtBasis
+from twinless.protocol.methods.oblivious.lattice import Answer, Lattice, PublicKeys, Query, Reply
+from twinless.protocol.methods.oblivious.powers import first_powers, second_powers
 
 ID_BYTES = 32
 ZSTANDARD = b"\x28\xb5\x2f\xfd\x00\x58"
 PRIME = GROUPS["ffdhe2048"].prime
 
 
-def changing(kind, sender, field, change):
-    def tamper(party, send):
-        if (party, send.kind) != (sender, kind.__name__):
-            return None
-        message = kind.decode(send.body)
-        changed = message.model_copy(update={field: change(getattr(message, field))})
-        return replace(send, body=changed.encode())
-
-    return tamper
-
-
-def refusal(tamper, parties=2, method=Oblivious):
+def refusal(tamper, parties=2, method=Lattice):
     with pytest.raises(BadMessage) as caught:
         Run(method, [("x",) * parties] * 2).epoch(tamper=tamper)
     return caught.value
 
 
-def first_lane(change):
-    return lambda lanes: (change(lanes[0]), *lanes[1:])
-
-
-def first_item(value, width=32):
-    return lambda packed: int(value).to_bytes(width, "little") + packed[width:]
+def first_part(change):
+    return lambda parts: (change(parts[0]), *parts[1:])
 
 
 def seal_frame(body, compression, size=None):
@@ -62,61 +48,63 @@ def nested_bomb(part):
     return bomb(preamble + seal_frame(ZSTANDARD, 2, size=2**29))
 
 
-LANE_FAULTS = {
-    "no lanes": lambda lanes: (),
-    "a lane too few": lambda lanes: lanes[:-1],
-    "a lane too many": lambda lanes: (*lanes, lanes[0]),
-    "lanes swapped": lambda lanes: (lanes[1], lanes[0], *lanes[2:]),
-    "empty": first_lane(lambda part: b""),
-    "truncated": first_lane(lambda part: part[:-1]),
-    "a third polynomial": first_lane(lambda part: part + bytes(8 * 8192)),
-    "garbage": first_lane(lambda part: random.Random(0).randbytes(len(part))),
-    "out of range": first_lane(lambda part: part[:ID_BYTES].ljust(len(part), b"\xff")),
-    "a bomb": first_lane(lambda part: bomb()),
-    "a nested bomb": first_lane(nested_bomb),
-    "a bomb in disguise": first_lane(
+PART_FAULTS = {
+    "no parts": lambda parts: (),
+    "a part too few": lambda parts: parts[:-1],
+    "a part too many": lambda parts: (*parts, parts[0]),
+    "parts swapped": lambda parts: (parts[1], parts[0], *parts[2:]),
+    "empty": first_part(lambda part: b""),
+    "truncated": first_part(lambda part: part[:-1]),
+    "a third polynomial": first_part(lambda part: part + bytes(8 * 8192)),
+    "garbage": first_part(lambda part: random.Random(0).randbytes(len(part))),
+    "out of range": first_part(lambda part: part[:ID_BYTES].ljust(len(part), b"\xff")),
+    "a bomb": first_part(lambda part: bomb()),
+    "a nested bomb": first_part(nested_bomb),
+    "a bomb in disguise": first_part(
         lambda part: (part[:ID_BYTES] + nested_bomb(part)).ljust(len(part), b"\xff")
     ),
 }
 
 
-@pytest.mark.parametrize("fault", LANE_FAULTS.values(), ids=LANE_FAULTS)
+@pytest.mark.parametrize("fault", PART_FAULTS.values(), ids=PART_FAULTS)
 @pytest.mark.parametrize(("kind", "sender"), [(PublicKeys, "a"), (Query, "a"), (Reply, "b")])
 def test_malformed_keys_and_ciphertexts(kind, sender, fault):
-    assert refusal(changing(kind, sender, "lanes", fault)).culprit == sender
+    assert refusal(changing(kind, sender, "per_prime", fault)).culprit == sender
 
 
 @pytest.mark.parametrize("kind", [PublicKeys, Query, Answer])
 def test_a_follower_checks_another_follower(kind):
-    assert refusal(changing(kind, "c", "lanes", LANE_FAULTS["truncated"]), 3).culprit == "c"
+    assert refusal(changing(kind, "c", "per_prime", PART_FAULTS["truncated"]), 3).culprit == "c"
 
 
 @pytest.mark.parametrize(("kind", "sender"), [(PublicKeys, "a"), (Query, "a"), (Reply, "b")])
 def test_a_ciphertext_of_another_level(kind, sender):
-    lane = bfv.lane_of(Lanes.reaching(mpz(2)).primes[0])
-    other = lane.query_form if kind is Reply else lane.answer_form
-    fault = first_lane(lambda part: other.parameters_id + part[ID_BYTES:])
-    assert refusal(changing(kind, sender, "lanes", fault)).culprit == sender
+    scheme = bfv.scheme_for(CrtBasis.reaching(mpz(2)).primes[0])
+    other = scheme.query_form if kind is Reply else scheme.answer_form
+    fault = first_part(lambda part: other.parameters_id + part[ID_BYTES:])
+    assert refusal(changing(kind, sender, "per_prime", fault)).culprit == sender
 
 
 @pytest.mark.parametrize(("kind", "sender"), [(PublicKeys, "a"), (Reply, "b")])
 def test_a_transparent_key_or_answer(kind, sender):
-    fault = first_lane(lambda part: part[:ID_BYTES].ljust(len(part), b"\0"))
-    assert refusal(changing(kind, sender, "lanes", fault)).culprit == sender
+    fault = first_part(lambda part: part[:ID_BYTES].ljust(len(part), b"\0"))
+    assert refusal(changing(kind, sender, "per_prime", fault)).culprit == sender
 
 
 def test_an_answer_under_another_key():
-    earlier = Run(Oblivious, [("x", "x")] * 2)
+    earlier = Run(Lattice, [("x", "x")] * 2)
     earlier.epoch()
     (reply,) = earlier.sent(Reply, "b", "a")
-    error = refusal(changing(Reply, "b", "lanes", lambda lanes: (*lanes[:-1], reply.lanes[-1])))
+    error = refusal(
+        changing(Reply, "b", "per_prime", lambda parts: (*parts[:-1], reply.per_prime[-1]))
+    )
     assert error.culprit == "b" and "does not decrypt" in str(error)
 
 
 def test_a_well_formed_query_that_encrypts_nothing_gives_no_tags():
-    # The answerer cannot tell, so it is the answer that fails.
-    other_seed = first_lane(lambda part: part[:-64] + bytes(64))
-    assert "does not decrypt" in str(refusal(changing(Query, "a", "lanes", other_seed)))
+    # The sender cannot tell, so it is the answer that fails.
+    other_seed = first_part(lambda part: part[:-64] + bytes(64))
+    assert "does not decrypt" in str(refusal(changing(Query, "a", "per_prime", other_seed)))
 
 
 @pytest.mark.parametrize("field", ["points", "shares"])
@@ -127,13 +115,24 @@ def test_the_wrong_number_of_points_or_shares(field, size):
 
 
 # y = 2 belongs to the twist, and FIELD + 3 is a second spelling of a point of the curve.
-@pytest.mark.parametrize(
-    ("parties", "y"),
-    [*((2, y) for y in [*sorted(SMALL_ORDER_Y), 2**255 + 1, 2, FIELD + 3]), (3, 1), (3, 2)],
-    ids=lambda value: str(value)[-6:],
-)
-def test_a_bad_point(parties, y):
-    error = refusal(changing(Reply, "b", "points", first_item(y)), parties)
+@pytest.mark.parametrize("y", [*sorted(SMALL_ORDER_Y), 2**255 + 1, 2, FIELD + 3], ids=short)
+def test_a_bad_edwards_point(y):
+    _, good = first_powers(2, sole_follower=False)
+    with pytest.raises(BadMessage, match="c sent a point"):
+        second_powers({"b": good, "c": first_item(y)(good)}, [mpz(2), mpz(3)])
+
+
+@pytest.mark.usefixtures("either_library")
+@pytest.mark.parametrize("u", REFUSED_POINTS, ids=short)
+def test_a_special_point_from_a_sole_follower(u):
+    _, good = first_powers(2, sole_follower=True)
+    with pytest.raises(BadMessage, match="b sent a point"):
+        second_powers({"b": first_item(u)(good)}, [mpz(2), mpz(3)])
+
+
+@pytest.mark.parametrize("parties", [2, 3])
+def test_a_bad_point_in_a_run(parties):
+    error = refusal(changing(Reply, "b", "points", first_item(1)), parties)
     assert error.culprit == "b" and "a point" in str(error)
 
 
@@ -151,7 +150,7 @@ def test_a_component_of_small_order_does_not_change_a_tag():
     def shifted(points):
         return bindings.crypto_core_ed25519_add(points[:32], small) + points[32:]
 
-    run = Run(Oblivious, [("x", "y")] * 2)
+    run = Run(Lattice, [("x", "y", "z")] * 2)
     assert groups(run.epoch(tamper=changing(Reply, "b", "points", shifted))) == [0, 0]
 
 
@@ -162,12 +161,12 @@ def test_a_share_out_of_range(share):
 
 
 def test_a_share_that_makes_z_zero():
-    run = Run(Oblivious, [("x", "y")])
+    run = Run(Lattice, [("x", "y")])
 
     def tamper(sender, send):
         if send.kind != "Reply":
             return None
-        (u,) = run.methods["a"]._keys.receiver.open("b", Reply.decode(send.body).lanes, 1)
+        (u,) = run.methods["a"]._keys.receiver.open("b", Reply.decode(send.body).per_prime, 1)
         return changing(Reply, "b", "shares", first_item(-u % ORDER))(sender, send)
 
     with pytest.raises(BadMessage, match="b sent a share that cancels"):

@@ -4,16 +4,22 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from tenseal import sealapi
 
-from tests.protocol.methods.runs import METHODS, Run, groups
+from tests.protocol.methods.runs import METHODS, TWO_PARTY_METHODS, Run, groups
+from twinless.protocol.methods.choice import choose_method
 from twinless.protocol.methods.classic.method import Classic
 from twinless.protocol.methods.oblivious import seal_io
-from twinless.protocol.methods.oblivious.lattice import Oblivious
+from twinless.protocol.methods.oblivious.diffie_hellman import DiffieHellman
+from twinless.protocol.methods.oblivious.lattice import Lattice
 
 each_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
+with_two_parties = pytest.mark.parametrize(
+    "method", TWO_PARTY_METHODS.values(), ids=TWO_PARTY_METHODS
+)
 
 
 def table(parties, count):
@@ -42,20 +48,19 @@ def test_equal_rows_and_no_others_get_equal_tags(method, parties, leader, spanni
     assert groups(tags) == groups(tuple(sorted(row)) if spanning else row for row in rows)
 
 
-@each_method
+@with_two_parties
 def test_a_single_row(method):
     assert len(Run(method, [("x", "y")]).epoch()) == 1
 
 
-@each_method
+@with_two_parties
 def test_a_partial_last_batch_and_a_second_epoch_give_the_same_tags(method):
-    size = getattr(method, "func", method).batch_rows
-    rows = table(2, size + 3)
+    rows = table(2, 7)
     rows[-1] = rows[0]
-    run = Run(method, rows)
+    run = Run(small_batches(method), rows)
     tags = run.epoch()
     assert groups(tags) == groups(rows)
-    assert run.epoch(first_batch=1) == tags[size:]
+    assert run.epoch(first_batch=1) == tags[4:]
 
 
 @each_method
@@ -65,18 +70,40 @@ def test_followers_with_unequal_windows_do_not_wait_for_each_other(method):
     assert groups(tags) == groups(rows)
 
 
+@pytest.mark.parametrize(
+    ("method", "parties", "without_kernel"),
+    [
+        *((DiffieHellman, 2, off) for off in ("", "a", "b", "ab")),
+        *((Lattice, 2, off) for off in ("a", "b")),
+        *((Lattice, 3, off) for off in ("ab", "c")),
+    ],
+)
+def test_parties_need_not_agree_on_the_kernel(method, parties, without_kernel):
+    rows = table(parties, 21)
+    assert groups(Run(method, rows).epoch(without_kernel=without_kernel)) == groups(rows)
+
+
+@pytest.mark.parametrize(
+    ("parties", "spanning", "expected"),
+    [(2, False, DiffieHellman), (2, True, Lattice), (3, False, Lattice)],
+)
+def test_only_two_parties_with_no_shared_bag_do_without_lattices(parties, spanning, expected):
+    for setting in Run(None, table(parties, 1), spanning=spanning).settings.values():
+        assert type(choose_method(SimpleNamespace(method="oblivious"), setting)) is expected
+
+
 def test_classic_in_the_default_group():
     rows = table(2, 10)
     assert groups(Run(partial(Classic, group="ffdhe3072"), rows).epoch()) == groups(rows)
 
 
-def test_a_million_rows_of_two_parties_take_under_450_bytes_each():
-    run = Run(Oblivious, table(2, Oblivious.batch_rows), spanning=True)
+def test_a_million_rows_with_a_shared_bag_take_under_450_bytes_each():
+    run = Run(Lattice, table(2, Lattice.batch_rows), spanning=True)
     run.settings = {party: replace(it, rows=10**6) for party, it in run.settings.items()}
-    run.epoch()
+    assert groups(run.epoch()) == groups(tuple(sorted(row)) for row in run.rows)
     keys, *batch = (len(send.body) for _, send in run.transcript)
     assert len(batch) == 2
-    assert keys / 10**6 + sum(batch) / Oblivious.batch_rows < 450
+    assert keys / 10**6 + sum(batch) / Lattice.batch_rows < 450
 
 
 @each_method
@@ -101,10 +128,10 @@ def test_without_memory_files_no_secret_key_is_written(monkeypatch):
         seal_io, "load", lambda item, *rest: filed.add(type(item)) or load(item, *rest)
     )
     rows = table(2, 10)
-    assert groups(Run(Oblivious, rows).epoch()) == groups(rows)
+    assert groups(Run(Lattice, rows).epoch()) == groups(rows)
     assert sealapi.PublicKey in filed and sealapi.SecretKey not in filed
 
 
-def test_routing_and_folding_do_not_load_seal():
+def test_routing_and_hashing_do_not_load_seal():
     code = "import sys, twinless.protocol.methods.choice; sys.exit('tenseal' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,6 +1,5 @@
 """Each check runs on the real method, where it must hold, and on a weakened one, where not."""
 
-import multiprocessing
 import random
 from functools import reduce
 from itertools import product
@@ -12,16 +11,16 @@ from gmpy2 import mpz, pack, unpack
 from nacl import bindings
 from tenseal import sealapi
 
-from tests.protocol.methods.runs import Run, classic, groups
-from twinless.protocol.crypto.curve import FIELD, ORDER
+from tests.protocol.methods.runs import Run, classic, distinct, groups, in_forked_worker, variants
+from twinless.protocol.crypto import packed, x25519
+from twinless.protocol.crypto.curve import FIELD, ORDER, x25519_scalars
 from twinless.protocol.crypto.hashing import split
-from twinless.protocol.methods import limbs
 from twinless.protocol.methods.classic import method as classic_module
 from twinless.protocol.methods.classic.ffdhe import GROUPS
-from twinless.protocol.methods.oblivious import bfv, ole, powers, seal_io, shares
+from twinless.protocol.methods.oblivious import bfv, ole, powers, seal_io
 from twinless.protocol.methods.oblivious import lattice as oblivious
-from twinless.protocol.methods.oblivious.crt import SLOTS, Lanes
-from twinless.protocol.methods.oblivious.lattice import Oblivious, PublicKeys, Query, Reply
+from twinless.protocol.methods.oblivious.crt import SLOTS, CrtBasis
+from twinless.protocol.methods.oblivious.lattice import Lattice, PublicKeys, Query, Reply
 from twinless.protocol.methods.oblivious.seal_io import Form
 
 ID_BYTES = 32
@@ -34,25 +33,12 @@ class Exchange:
     """A finished run of two parties, with its messages and both parties' keys."""
 
     def __init__(self):
-        self.run = Run(Oblivious, [("x", "y"), ("x", "z"), ("x", "y")])
+        self.run = Run(Lattice, [("x", "y"), ("x", "z"), ("x", "y")])
         # No weakened variant shows in the result.
         assert groups(self.run.epoch()) == [0, 1, 0]
         self.leader, self.follower = (self.run.methods[party]._keys for party in "ab")
         (self.query,) = self.run.sent(Query, "a", "b")
         (self.reply,) = self.run.sent(Reply, "b", "a")
-
-
-def variants(*weakenings):
-    """Run a test with no weakening and with each one, and tell it whether privacy should hold."""
-    names = ["real", *(weaken.__name__ for weaken in weakenings)]
-    return pytest.mark.parametrize("sound", [None, *weakenings], ids=names, indirect=True)
-
-
-@pytest.fixture
-def sound(request, monkeypatch):
-    if request.param:
-        request.param(monkeypatch)
-    return not request.param
 
 
 def coefficients(answer):
@@ -61,8 +47,8 @@ def coefficients(answer):
 
 def add_plain(patch):
     def hide(self, product, masks):
-        self._lane.evaluator.add_plain_inplace(product, masks)
-        self._lane.evaluator.mod_switch_to_inplace(product, self._lane.context.last_parms_id())
+        self._scheme.evaluator.add_plain_inplace(product, masks)
+        self._scheme.evaluator.mod_switch_to_inplace(product, self._scheme.context.last_parms_id())
 
     patch.setattr(bfv.BfvSender, "_hide", hide)
 
@@ -75,7 +61,7 @@ def cached_zero(patch):
         if not hasattr(self, "zero"):
             self.zero = sealapi.Ciphertext()
             self._encryptor.encrypt_zero(self.zero)
-        self._lane.evaluator.add_inplace(product, self.zero)
+        self._scheme.evaluator.add_inplace(product, self.zero)
         without_zero(self, product, masks)
 
     patch.setattr(bfv.BfvSender, "_hide", hide)
@@ -85,30 +71,30 @@ def cached_zero(patch):
 def test_two_answers_to_one_query_share_no_coefficient(sound):
     exchange = Exchange()
     (ole_sender,) = exchange.follower.ole_senders
-    factors = limbs.random_integers(ORDER, SLOTS)
-    first, second = (ole_sender.answer(exchange.query.lanes, factors)[0] for _ in range(2))
+    factors = packed.random_integers(ORDER, SLOTS)
+    first, second = (ole_sender.answer(exchange.query.per_prime, factors)[0] for _ in range(2))
     shared = [np.intersect1d(*map(coefficients, pair)) for pair in zip(first, second, strict=True)]
     assert (not any(map(len, shared))) == sound
 
 
 def partial_switch(patch):
-    def two_primes(lane):
-        return lane.context.last_context_data().prev_context_data()
+    def two_primes(scheme):
+        return scheme.context.last_context_data().prev_context_data()
 
     def hide(self, product, masks):
         fresh = sealapi.Ciphertext()
         self._encryptor.encrypt(masks, fresh)
-        self._lane.evaluator.add_inplace(product, fresh)
-        self._lane.evaluator.mod_switch_to_inplace(product, two_primes(self._lane).parms_id())
+        self._scheme.evaluator.add_inplace(product, fresh)
+        self._scheme.evaluator.mod_switch_to_inplace(product, two_primes(self._scheme).parms_id())
 
     patch.setattr(bfv.BfvSender, "_hide", hide)
-    for lane in map(bfv.lane_of, Lanes.reaching(mpz(2**390)).primes):
-        patch.setattr(lane, "answer_form", Form.at(two_primes(lane), seeded=False))
+    for scheme in map(bfv.scheme_for, CrtBasis.reaching(mpz(2**390)).primes):
+        patch.setattr(scheme, "answer_form", Form.at(two_primes(scheme), seeded=False))
 
 
 @variants(partial_switch)
 def test_an_answer_on_the_wire_has_one_prime(sound):
-    sizes = {len(answer) for answer in Exchange().reply.lanes}
+    sizes = {len(answer) for answer in Exchange().reply.per_prime}
     assert (sizes == {ID_BYTES + 2 * SLOTS * 8}) == sound
 
 
@@ -120,7 +106,7 @@ def test_an_answer_that_was_not_switched_is_never_sent(monkeypatch):
 
 def switch_first(patch):
     def hide(self, product, masks):
-        evaluator, last = self._lane.evaluator, self._lane.context.last_parms_id()
+        evaluator, last = self._scheme.evaluator, self._scheme.context.last_parms_id()
         evaluator.mod_switch_to_inplace(product, last)
         fresh = sealapi.Ciphertext()
         self._encryptor.encrypt(masks, fresh)
@@ -132,13 +118,13 @@ def switch_first(patch):
 
 def noise(receiver, prime, answer):
     """What is left of c0 + c1·s beside the message, as the key's holder can work it out."""
-    lane = receiver._lane
-    modulus = lane.context.last_context_data().parms().coeff_modulus()[0].value()
+    scheme = receiver._scheme
+    modulus = scheme.context.last_context_data().parms().coeff_modulus()[0].value()
     # With c0 = 0 and c1 = q/t, a ciphertext decrypts to s itself.
     probe = np.zeros(2 * SLOTS, "<u8")
     probe[SLOTS] = modulus // prime
-    ciphertext = lane.answer_form.read(
-        sealapi.Ciphertext(), lane.context, answer[:ID_BYTES] + probe.tobytes()
+    ciphertext = scheme.answer_form.read(
+        sealapi.Ciphertext(), scheme.context, answer[:ID_BYTES] + probe.tobytes()
     )
     plaintext = sealapi.Plaintext()
     receiver._decryptor.decrypt(ciphertext, plaintext)
@@ -154,13 +140,13 @@ def noise(receiver, prime, answer):
 def test_the_noise_of_an_answer_is_one_rounding(sound):
     exchange = Exchange()
     receiver = exchange.leader.receiver
-    lanes = zip(receiver._lanes, receiver.plan.lanes.primes, exchange.reply.lanes, strict=True)
-    deviation = np.std([noise(*lane) for lane in lanes])
+    parts = zip(receiver._bfv, receiver.plan.basis.primes, exchange.reply.per_prime, strict=True)
+    deviation = np.std([noise(*scheme) for scheme in parts])
     assert (20 < deviation < 23) if sound else (28 < deviation < 32)
 
 
 def short_mask(patch):
-    patch.setattr(ole.Plan, "mask_bound", property(lambda plan: plan.lanes.modulus >> 2))
+    patch.setattr(ole.Plan, "mask_bound", property(lambda plan: plan.basis.modulus >> 2))
 
 
 @variants(short_mask)
@@ -170,8 +156,8 @@ def test_what_the_leader_decrypts_is_uniform(sound):
 
 
 def decrypts_uniformly(receiver, answer):
-    modulus = receiver.plan.lanes.modulus
-    fractions = np.sort([float(u / modulus) for u in receiver.open("b", answer.lanes, SLOTS)])
+    modulus = receiver.plan.basis.modulus
+    fractions = np.sort([float(u / modulus) for u in receiver.open("b", answer.per_prime, SLOTS)])
     return np.abs(fractions - (np.arange(SLOTS) + 0.5) / SLOTS).max() + 0.5 / SLOTS < 0.03
 
 
@@ -183,29 +169,14 @@ def no_mask_between_followers(patch):
 
 @variants(no_mask_between_followers)
 def test_what_a_follower_decrypts_is_uniform(sound):
-    run = Run(Oblivious, [("x", "y", "z"), ("x", "z", "z"), ("x", "y", "z")])
+    run = Run(Lattice, [("x", "y", "z"), ("x", "z", "z"), ("x", "y", "z")])
     assert groups(run.epoch()) == [0, 1, 0]
     (answer,) = run.sent(oblivious.Answer, "b", "c")
     assert decrypts_uniformly(run.methods["c"]._keys.receiver, answer) == sound
 
 
 def seeded_generator(patch):
-    patch.setattr(limbs, "os", SimpleNamespace(urandom=random.Random(0).randbytes))
-
-
-def in_forked_worker(function):
-    context = multiprocessing.get_context("fork")
-    reader, writer = context.Pipe(duplex=False)
-    worker = context.Process(target=lambda: writer.send(function()))
-    worker.start()
-    writer.close()
-    result = reader.recv()
-    worker.join()
-    return result
-
-
-def distinct(items):
-    return len(set(items)) == len(items)
+    patch.setattr(packed, "os", SimpleNamespace(urandom=random.Random(0).randbytes))
 
 
 @variants(seeded_generator)
@@ -219,9 +190,9 @@ def test_nothing_repeats_across_rows_workers_and_retries(sound):
         return exchange.follower.answer(constant, {"a": query})
 
     masks, points, parts = [], [], []
-    for answers, packed, part in (in_forked_worker(attempt), attempt(), attempt()):
+    for answers, raised, part in (in_forked_worker(attempt), attempt(), attempt()):
         masks += exchange.leader.receiver.open("b", answers["a"], SLOTS)
-        points += split(packed, 32)
+        points += split(raised, 32)
         parts += split(part, 32)
     assert [distinct(masks), distinct(points), distinct(parts)] == [sound] * 3
 
@@ -243,25 +214,16 @@ def related_on_curve(coordinates):
 
 def linear_tags(patch):
     """G^(k + x) in place of G^(1/(k + x))."""
-    invert_all = powers.invert_all
-    patch.setattr(shares, "random_integers", lambda bound, count: [mpz(1)] * count)
-    patch.setattr(
-        powers, "invert_all", lambda values, order: invert_all(invert_all(values, order), order)
-    )
+    patch.setattr(powers, "random_integers", lambda bound, count: [mpz(1)] * count)
+    patch.setattr(powers, "x25519_inverses", x25519_scalars)
 
 
 @variants(linear_tags)
 def test_crossed_rows_have_unrelated_tags(sound, monkeypatch):
-    unhashed = []
-
-    def multiply(scalar, point):
-        unhashed.append(bindings.crypto_scalarmult(scalar, point))
-        return unhashed[-1]
-
-    monkeypatch.setattr(powers, "crypto_scalarmult", multiply)
-    assert distinct(Run(Oblivious, CROSSED).epoch())
-    assert len(unhashed) == 4
-    assert related_on_curve(limbs.unpack_integers(b"".join(unhashed), 32)) != sound
+    monkeypatch.setattr(powers, "tags_of", lambda points: points)
+    unhashed = packed.unpack_integers(b"".join(Run(Lattice, CROSSED).epoch()), 32)
+    assert len(set(unhashed)) == 4
+    assert related_on_curve(unhashed) != sound
 
 
 def test_crossed_rows_have_related_tags_under_classic(monkeypatch):
@@ -280,12 +242,12 @@ def test_crossed_rows_have_related_tags_under_classic(monkeypatch):
 
 
 def no_key(patch):
-    patch.setattr(Oblivious, "_key_share", lambda self: mpz(0))
+    patch.setattr(Lattice, "_key_share", lambda self: mpz(0))
 
 
 @variants(no_key)
 def test_tags_differ_between_runs_with_the_same_hash_keys(sound):
-    first, second = (Run(Oblivious, CROSSED).epoch() for _ in range(2))
+    first, second = (Run(Lattice, CROSSED).epoch() for _ in range(2))
     assert set(first).isdisjoint(second) == sound
 
 
@@ -312,6 +274,21 @@ def test_no_secret_key_is_sent(sound):
     wire = b"".join(send.body for _, send in exchange.run.transcript)
     # The keys as they are stored, and their bare coefficients.
     samples = [key[-1000:-968] for key in receiver.secret_keys]
-    samples += [lane._key.data()[0].to_bytes(8, "little") for lane in receiver._lanes]
+    samples += [scheme._key.data()[0].to_bytes(8, "little") for scheme in receiver._bfv]
     assert (not any(sample in wire for sample in samples)) == sound
-    assert (set(map(len, keys.lanes)) == {KEY_BYTES}) == sound
+    assert (set(map(len, keys.per_prime)) == {KEY_BYTES}) == sound
+
+
+def clamped_exponents(patch):
+    """α as Ed25519 makes it, with no random sign."""
+    urandom = x25519.os.urandom
+    signless = SimpleNamespace(urandom=lambda size: bytes(size) if size == 2000 else urandom(size))
+    patch.setattr(x25519, "os", signless)
+
+
+@variants(clamped_exponents)
+@pytest.mark.usefixtures("either_library")
+def test_exponents_fill_the_whole_group(sound):
+    exponents, _ = powers.first_powers(2000, sole_follower=False)
+    upper = sum(exponent * pow(8, -1, ORDER) % ORDER >= 2**251 for exponent in exponents)
+    assert (800 < upper < 1200) == sound

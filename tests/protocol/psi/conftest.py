@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.scripts import either_library  # noqa: F401
 from twinless.protocol.psi import private, shards, stage
 
 

@@ -1,7 +1,7 @@
 """Each check runs on real messages, and then on a weakened variant that it must catch."""
 
 import pytest
-from gmpy2 import mpz
+from gmpy2 import legendre, mpz
 
 from tests.support.alignment import id_sets_of, numbered, run, sent
 from twinless.protocol.crypto.curve import FIELD, MONTGOMERY_A
@@ -88,7 +88,7 @@ def blinded_ids_lie_on_the_curve():
     p, a = int(FIELD), int(MONTGOMERY_A)
     us = [int.from_bytes(point, "little") for point in points_of(transcript)]
     assert len(us) == 2400
-    return all(pow(u**3 + a * u**2 + u, (p - 1) // 2, p) == 1 for u in us)
+    return all(legendre(u**3 + a * u**2 + u, p) == 1 for u in us)
 
 
 def test_blinded_ids_lie_on_the_curve():
@@ -97,10 +97,9 @@ def test_blinded_ids_lie_on_the_curve():
 
 def test_with_the_raw_hash_as_u_they_do_not(monkeypatch):
     def raw(domain, digests):
-        return [derive("raw", digest) for digest in split(digests, 16)]
+        return b"".join(derive("raw", digest, size=31) + b"\0" for digest in digests)
 
     monkeypatch.setattr(oprf, "hash_to_curve", raw)
-    monkeypatch.setattr(oprf, "on_curve", lambda u: True)
     assert not blinded_ids_lie_on_the_curve()
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import pytest
+from gmpy2 import mpz
 
 from tests.support.alignment import (
     id_set,
@@ -14,10 +15,12 @@ from tests.support.alignment import (
     scripts_for,
     sent,
 )
+from tests.support.points import HARMLESS_POINTS, ORDER_EIGHT, REFUSED_POINTS, short
 from tests.support.scripts import play
 from twinless.protocol.crypto.curve import FIELD
 from twinless.protocol.engine.script import Advance, Compute, OnTable
 from twinless.protocol.errors import BadMessage
+from twinless.protocol.psi import oprf
 from twinless.protocol.psi.private import BlindedIds, EvaluatedIds, IdStore
 from twinless.protocol.psi.shards import IdList
 from twinless.protocol.psi.stage import CommonCount, SameIds
@@ -188,7 +191,6 @@ def first_point(u):
     return lambda points: int(u).to_bytes(32, "little") + points[32:]
 
 
-ORDER_EIGHT = 325606250916557431795983626356110631294008115727848805560023387167927233504
 RESIZED = {
     "empty": lambda data: b"",
     "ragged": lambda data: data[:-1],
@@ -196,11 +198,11 @@ RESIZED = {
     "long": lambda data: data + data[:32],
 }
 BAD_POINTS = RESIZED | {
-    "twist": first_point(2),
     "zero": first_point(0),
     "order 4": first_point(1),
-    "order 8": first_point(ORDER_EIGHT),
+    "order 8": first_point(ORDER_EIGHT[0]),
     "not reduced": first_point(FIELD + 9),
+    "minus one": first_point(FIELD - 1),
 }
 BAD_LISTS = RESIZED | {
     "foreign": lambda data: bytes(16) + data[16:],
@@ -241,6 +243,35 @@ def test_a_bad_message_is_blamed_on_its_sender(kind, route, spoil):
             tamper=tamper,
         )
     assert caught.value.culprit == route[0]
+
+
+@pytest.mark.usefixtures("either_library")
+@pytest.mark.parametrize("u", REFUSED_POINTS, ids=short)
+def test_special_points_are_refused_in_queries_and_answers(u):
+    points = int(u).to_bytes(32, "little")
+    with pytest.raises(BadMessage, match="b sent a point"):
+        oprf.evaluate("b", points, mpz(5))
+    with pytest.raises(BadMessage, match="b sent a point"):
+        oprf.unblind("b", b"ids", bytes(16), points, mpz(5), 16)
+
+
+@pytest.mark.usefixtures("either_library")
+@pytest.mark.parametrize("kind", [BlindedIds, EvaluatedIds])
+@pytest.mark.parametrize("u", HARMLESS_POINTS, ids=short)
+def test_an_odd_point_only_loses_its_own_id(kind, u):
+    def tamper(sender, send):
+        if send.kind != kind.__name__:
+            return None
+        points = first_point(u)(kind.decode(send.body).points)
+        return replace(send, body=kind(points=points).encode())
+
+    id_sets = id_sets_of({"a": numbered(10), "b": numbered(11)})
+    assert run(id_sets, tamper=tamper)[0] == {"a": 9, "b": 9}
+
+
+@pytest.mark.parametrize("without_kernel", ["a", "b", "ac", "abc"])
+def test_parties_need_not_agree_on_the_kernel(without_kernel):
+    assert run(id_sets_of(THREE), without_kernel=without_kernel)[0] == dict.fromkeys(THREE, 70)
 
 
 @pytest.mark.parametrize(
