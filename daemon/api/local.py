@@ -19,6 +19,8 @@ Data = TypeVar("Data", covariant=True)
 Frame = TypeVar("Frame", bound="_Shaped")
 File = str | PathLike[str]
 Match = Literal["ordered", "unordered"]
+#: A kind of cleaning, such as "case" or {"phone": "GB"}.
+Step = str | Mapping[str, str | Sequence[str]]
 
 
 class _Shaped(Protocol):
@@ -37,7 +39,8 @@ class Table(Generic[Data]):
     id: str | Sequence[str] | None = None
     columns: Sequence[str] | None = None
     bags: Mapping[str, Sequence[str]] | None = None
-    clean: Mapping[str, str | Mapping[str, str]] | None = None
+    clean: Mapping[str, Step | Sequence[Step]] | None = None
+    empty: Sequence[str] | None = None
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None

@@ -39,8 +39,14 @@ def local(
     clean: Annotated[
         Texts,
         _aimed(
-            "--clean", "COLUMN=KIND", "* text, none, case, digits, number[=MARK] or date[=FORMAT]."
+            "--clean",
+            "COLUMN=KIND",
+            "* text, none, case, accents, words, digits, number[=MARK], date[=FORMAT] or "
+            "phone=REGION. Repeat it to chain kinds.",
         ),
+    ] = None,
+    empty: Annotated[
+        Texts, _aimed("--empty", "WORD,...", "* Words that mean no value, such as NA.")
     ] = None,
     encoding: Annotated[Texts, _aimed("--encoding", "NAME", "* If it is not UTF-8.")] = None,
     separator: Annotated[
@@ -97,6 +103,7 @@ def local(
         "columns": columns,
         "bags": bags,
         "clean": clean,
+        "empty": empty,
         "encoding": encoding,
         "separator": separator,
         "sheet": sheet,

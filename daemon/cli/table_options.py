@@ -7,13 +7,13 @@ from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, get_args
 
 from twinless.daemon.settings.validation import validate
-from twinless.daemon.tables.spec import TableSpec, fold_name
+from twinless.daemon.tables.spec import Kind, TableSpec, fold_name
 from twinless.protocol.errors import InputError
 
-CLEANINGS = ("text", "none", "case", "digits", "number", "date")
+CLEANINGS = get_args(Kind)
 
 
 def table_specs(
@@ -75,8 +75,11 @@ def _column_settings(
     aimed: Mapping[str, tuple[list[str], list[str]]], has: Callable[[str], bool]
 ) -> dict[str, Any]:
     shared, own = aimed["clean"]
-    clean = {column: kind for column, kind in map(_cleaning, shared) if has(column)}
-    clean |= dict(map(_cleaning, own))
+    chains = {key: chain for key, chain in _chains(shared).items() if has(chain[0])}
+    clean = dict((chains | _chains(own)).values())
+
+    shared, own = aimed["empty"]
+    empty = _names(*shared, *own)
 
     shared, own = aimed["bags"]
     bags: dict[str, list[str]] = {}
@@ -87,7 +90,7 @@ def _column_settings(
 
     shared, own = aimed["columns"]
     compared = [*filter(has, _names(*shared)), *_names(*own)] if shared or own else None
-    return {"clean": clean, "bags": bags, "columns": compared}
+    return {"clean": clean, "empty": empty, "bags": bags, "columns": compared}
 
 
 def _aim(
@@ -130,12 +133,20 @@ def _bag(text: str) -> tuple[str, list[str]]:
     return name, _names(columns)
 
 
+def _chains(texts: Sequence[str]) -> dict[str, tuple[str, list[object]]]:
+    """Each column as it was first spelt, with its kinds in order, by its folded name."""
+    chains: dict[str, tuple[str, list[object]]] = {}
+    for column, kind in map(_cleaning, texts):
+        chains.setdefault(fold_name(column), (column, []))[1].append(kind)
+    return chains
+
+
 def _cleaning(text: str) -> tuple[str, str | dict[str, str]]:
-    if detailed := re.fullmatch("(.+?)=(date|number)=(.+)", text):
+    if detailed := re.fullmatch("(.+?)=(date|number|phone)=(.+)", text):
         return detailed[1], {detailed[2]: detailed[3]}
     column, _, kind = text.rpartition("=")
     if not column or kind not in CLEANINGS:
-        kinds = f"{', '.join(CLEANINGS)}, number=MARK or date=FORMAT"
+        kinds = f"{', '.join(CLEANINGS)}, number=MARK, date=FORMAT or phone=REGION"
         raise InputError(f"--clean {text}: write COLUMN=KIND, where KIND is {kinds}.")
     return column, kind
 

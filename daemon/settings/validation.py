@@ -18,8 +18,8 @@ _SECTIONS: dict[str, type[Settings]] = {"tls": Tls, "cluster_tls": Tls, "limits"
 _FORMS = {
     "id": "a column's name, or a list of them",
     "keep": '"first", "last", { greatest = "COLUMN" } or { least = "COLUMN" }',
-    "clean": '"text", "none", "case", "digits", "number", "date", { number = "," } or '
-    '{ date = "%d/%m/%Y" }',
+    "clean": '"text", "none", "case", "accents", "words", "digits", "number", "date", '
+    '{ number = "," }, { date = "%d/%m/%Y" } or { phone = "GB" }, or a list of these',
 }
 _REMEDIES = {
     "match": 'choose "ordered" (compare column by column) or "unordered" (in any position)',
@@ -39,9 +39,15 @@ def validate(model: type[S], settings: Mapping[str, Any]) -> S:
     try:
         return model.model_validate(settings)
     except ValidationError as error:
-        # A misspelt setting is also a missing one, and the spelling is the cause.
-        first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        raise InputError(_explain(model, first)) from None
+        raise InputError(_explain(model, min(error.errors(), key=_vagueness))) from None
+
+
+def _vagueness(fault: ErrorDetails) -> int:
+    """Ranks the faults, so that the one nearest to the cause is shown."""
+    if fault["type"] == "value_error":  # in our own words, about the form that was meant
+        return 0
+    # A misspelt setting is also a missing one, and the spelling is the cause.
+    return 1 if fault["type"] == "extra_forbidden" else 2
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
@@ -70,7 +76,7 @@ def _explain(model: type[Settings], fault: ErrorDetails) -> str:
         text = f"not set; {_REMEDIES.get(setting, 'add this setting')}"
     elif setting in _FORMS and kind != "dict_type":
         path = path[: depth + (2 if setting == "clean" else 1)]
-        text = f"should be {_FORMS[setting]}"
+        text = message if kind == "value_error" else f"should be {_FORMS[setting]}"
     elif kind == "string_pattern_mismatch":
         text = f"a name should be {NAME_RULE}"
     elif kind in _EXPECTED:

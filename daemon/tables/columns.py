@@ -5,16 +5,18 @@ from __future__ import annotations
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from twinless.daemon.tables.spec import (
     MAX_COLUMNS,
+    UNORDERED,
     Cleaning,
     Greatest,
     Least,
     TableSpec,
     fold_name,
+    kind_of,
 )
 from twinless.protocol.errors import InputError
 
@@ -53,8 +55,14 @@ def check_width(columns: int) -> None:
         )
 
 
-def resolve(spec: TableSpec, header: Sequence[str]) -> Layout:
-    """Find the columns that `spec` names in `header`, or raise `InputError`."""
+def resolve(
+    spec: TableSpec, header: Sequence[str], typed: Collection[tuple[str, str | None]] = ()
+) -> Layout:
+    """Find the columns that `spec` names in `header`, or raise `InputError`.
+
+    `typed` pairs a heading with "number" or "date" if its cells are real numbers or dates that
+    come as their one text, and so are not in the format that the job gives.
+    """
     check_width(len(header))
     finder = _Finder(header)
     ids = finder.all("id", spec.id_columns)
@@ -78,6 +86,14 @@ def resolve(spec: TableSpec, header: Sequence[str]) -> Layout:
                 )
             free.remove(column)
     cleanings = dict(zip(finder.all("clean", list(spec.clean)), spec.clean.values(), strict=True))
+    if spec.match == "unordered":
+        as_named = dict(zip(cleanings, spec.clean, strict=True))
+        if fault := spec.unlike_cleaning(UNORDERED, (as_named.get(it, it) for it in compared)):
+            raise InputError(f"{fault}.")
+    for heading, name in zip(header, finder.names, strict=True):
+        steps = cleanings.pop(name, ())
+        if needed := tuple(step for step in steps if (heading, kind_of(step)) not in typed):
+            cleanings[name] = needed
     ranked = None
     match spec.keep:
         case Greatest(greatest=column) | Least(least=column):

@@ -31,7 +31,7 @@ def canonical(chunk: pl.DataFrame, layout: Layout) -> pl.Series:
                 "holds an ID too long for a floating-point number, which may have lost digits. "
                 "Export the column again, as text or integers.",
             )
-        part = clean(column, layout.cleanings.get(name, "text"))
+        part = clean(column, layout.cleanings.get(name, ()))
         if len(layout.ids) > 1:
             refuse(
                 part.str.contains(ID_JOINER, literal=True),

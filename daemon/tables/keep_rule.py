@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
 
-from twinless.daemon.tables.cleaning import ISO_DATE, PLAIN_NUMBER, clean
-from twinless.daemon.tables.spec import Cleaning, kind_of
+from twinless.daemon.tables.cleaning import clean
+from twinless.daemon.tables.cleaning.dates import ISO_DATE
+from twinless.daemon.tables.cleaning.numbers import PLAIN_NUMBER
+from twinless.daemon.tables.spec import Cleaning, Kind, kind_of
 from twinless.daemon.tables.values import refuse
 from twinless.protocol.rows.table import Positions
 
@@ -18,6 +20,8 @@ _LOCAL_SPELLING = (
     r"|^(?:\w+,? )?(?:\d\d?\W+)?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d"
 )
 _TIME = r"^[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?$"
+#: What completes a cleaned date of each length: a year, a month, a day.
+_FIRST_MOMENT = {4: "-01-01 00:00:00", 7: "-01 00:00:00", 10: " 00:00:00"}
 _FLOAT_DIGITS = 15
 _DECIMAL_DIGITS = 38
 
@@ -25,26 +29,24 @@ _DECIMAL_DIGITS = 38
 class Ranking:
     """Learns from a column's chunks whether it holds numbers, dates or text, then orders it."""
 
-    def __init__(self, cleaning: Cleaning | None) -> None:
-        self._cleaning = cleaning
-        self._guessed = cleaning is None
+    def __init__(self, cleaning: Cleaning | None, empty: Sequence[str] = ()) -> None:
+        self._cleaning, self._empty = cleaning or (), empty
+        self._guessed = not cleaning
         #: The most digits before and after a decimal point.
         self._whole = self._fraction = 0
 
     def check(self, column: pl.Series) -> None:
         """Look at the next chunk. Raises `BadCell` where the order would be in doubt."""
-        if _orders_itself(column):
+        if self._orders_itself(column):
             return
         if self._guessed:
-            self._guess(clean(column))
-        if self._numeric:
-            text = clean(column, self._cleaning or "text")
+            self._guess(clean(column, (), self._empty))
+        text = clean(column, self._cleaning, self._empty)
+        if self._holds("number", "digits"):
             whole = text.str.find(".", literal=True).fill_null(text.str.len_bytes())
             fraction = text.str.len_bytes() - whole
             self._whole = max(self._whole, int(whole.to_numpy().max(initial=0)))
             self._fraction = max(self._fraction, int(fraction.to_numpy().max(initial=0)))
-        else:
-            clean(column, self._cleaning or "text")
 
     def order(self, chunks: Iterable[pl.Series], greatest: bool) -> Positions:
         """All rows, best first: ties in source order, empty cells last."""
@@ -58,9 +60,13 @@ class Ranking:
         order[filled:] = ranks.is_null().arg_true().to_numpy()
         return order
 
-    @property
-    def _numeric(self) -> bool:
-        return kind_of(self._cleaning or "text") in ("number", "digits")
+    def _holds(self, *kinds: str) -> bool:
+        return any(kind_of(step) in kinds for step in self._cleaning[-1:])
+
+    def _orders_itself(self, column: pl.Series) -> bool:
+        """An enum is an ordered category, unless `clean` says that it is something else."""
+        ordered = self._guessed and column.dtype == pl.Enum
+        return ordered or column.dtype.is_numeric() or column.dtype.is_temporal()
 
     def _guess(self, text: pl.Series) -> None:
         """The first filled cell sets the kind, and all others must be of it."""
@@ -69,37 +75,37 @@ class Ranking:
             return
         numbers, dates = text.str.contains(PLAIN_NUMBER), text.str.contains(ISO_DATE)
         local = text.str.contains(_LOCAL_SPELLING) & ~text.str.contains(_TIME)
-        kinds: dict[Cleaning, pl.Series] = {
+        kinds: dict[Kind, pl.Series] = {
             "number": numbers,
             "date": dates,
             "text": ~(numbers | dates | local),
         }
         first = filled.arg_true()[0]
-        if self._cleaning is None:
-            self._cleaning = next((kind for kind, fits in kinds.items() if fits[first]), "text")
+        if not self._cleaning:
+            self._cleaning = (next((kind for kind, fits in kinds.items() if fits[first]), "text"),)
+        (fits,) = (fits for kind, fits in kinds.items() if self._holds(kind))
         refuse(
-            filled & ~kinds[self._cleaning],
+            filled & ~fits,
             text.name,
-            "leaves it unclear how `keep` should order the column. Say so in its `clean` setting: "
-            '"number", { number = "," }, "date", { date = "%d/%m/%Y" } or "text".',
+            "leaves it unclear how `keep` should order the column. If it has words for no value, "
+            "such as NULL or NA, list them in `empty`. Otherwise say what it holds in its `clean` "
+            'setting: "number", { number = "," }, "date", { date = "%d/%m/%Y" }, or "text" for '
+            "the order of the alphabet.",
         )
 
     def _keys(self, column: pl.Series) -> pl.Series:
-        if _orders_itself(column):
-            return column.fill_nan(None) if column.dtype.is_float() else column
-        text = clean(column, self._cleaning or "text")
-        if self._numeric:
+        if self._orders_itself(column):
+            keys = column.fill_nan(None) if column.dtype.is_float() else column.to_physical()
+            return keys.set(clean(column, (), self._empty) == "", None) if self._empty else keys
+        text = clean(column, self._cleaning, self._empty)
+        if self._holds("number", "digits"):
             exact = _FLOAT_DIGITS < self._whole + self._fraction <= _DECIMAL_DIGITS
             dtype = pl.Decimal(_DECIMAL_DIGITS, self._fraction) if exact else pl.Float64()
             return text.cast(dtype, strict=False)
-        if kind_of(self._cleaning or "text") == "date":
-            moments = (text + " 00:00:00").zip_with(text.str.len_bytes() == 10, text)
-            moments = moments.str.strip_suffix("Z")
+        if self._holds("date"):
+            rest = text.str.len_bytes().replace_strict(_FIRST_MOMENT, default="")
+            moments = (text + rest).str.strip_suffix("Z")
             return moments.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
         if self._guessed:
-            text = clean(text, "case")
+            text = clean(text, ("case",))
         return text.set(text == "", None)
-
-
-def _orders_itself(column: pl.Series) -> bool:
-    return column.dtype.is_numeric() or column.dtype.is_temporal()

@@ -34,6 +34,7 @@ _SHAPING = {
     "bags",
     "shared_bags",
     "clean",
+    "empty",
     "keep",
 }
 _SHOWN = 5
@@ -64,6 +65,8 @@ class SnapshotSource(ABC):
         #: The headings as the source spells them. A format whose headings may be blank or
         #: repeated sets this before its first chunk; otherwise it is that chunk's column names.
         self.header: Sequence[str] = ()
+        #: Set with `header` by a format that gives real numbers or dates as text. See `resolve`.
+        self.typed: set[tuple[str, str | None]] = set()
 
     @property
     @abstractmethod
@@ -152,7 +155,7 @@ class SnapshotSource(ABC):
         columns = self.layout.compared
         for chunk in self.store.chunks(columns) if rows is None else self.store.take(rows, columns):
             if chunk.height:
-                yield clean_all(chunk, self.layout.cleanings)
+                yield clean_all(chunk, self.layout.cleanings, self.spec.empty)
 
     def texts(self, rows: Positions, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         return map(_texts, self.store.take(rows, columns))
@@ -180,8 +183,10 @@ class SnapshotSource(ABC):
             for index, chunk in enumerate(chunks):
                 if index == 0:
                     self.header = self.header or chunk.columns
-                    self.layout = resolve(self.spec, self.header)
-                    self._ranking = Ranking(self.layout.cleanings.get(self.layout.ranked or ""))
+                    self.layout = resolve(self.spec, self.header, self.typed)
+                    self._ranking = Ranking(
+                        self.layout.cleanings.get(self.layout.ranked or ""), self.spec.empty
+                    )
                 chunk = chunk.clone()
                 chunk.columns = list(self.layout.names)
                 try:
@@ -204,8 +209,8 @@ class SnapshotSource(ABC):
         columns = [chunk[name] for name in self.layout.used]
         check_cells(columns)
         for column in columns:
-            if can_fail(cleaning := self.layout.cleanings.get(column.name, "text")):
-                clean(column, cleaning)
+            if can_fail(cleaning := self.layout.cleanings.get(column.name, ())):
+                clean(column, cleaning, self.spec.empty)
         if self.layout.ranked is not None:
             self._ranking.check(chunk[self.layout.ranked])
 

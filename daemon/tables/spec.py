@@ -5,14 +5,25 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from twinless.daemon.tables.spacing import tidy
 
 MAX_COLUMNS = 4096
 MAX_CELL_BYTES = 2**20
 #: Joins the parts of an ID made of several columns, wherever it is one text.
 ID_JOINER = "\x1f"
+UNORDERED = 'the columns that `match = "unordered"` compares'
 
 
 class Settings(BaseModel):
@@ -21,9 +32,37 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 class DateCleaning(Settings):
-    #: A strftime format, such as "%d/%m/%Y".
-    date: str
+    #: strftime formats, such as "%d/%m/%Y", which are tried in order.
+    date: Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
+
+    @field_validator("date")
+    @classmethod
+    def _no_zone_names(cls, formats: tuple[str, ...]) -> tuple[str, ...]:
+        if any("%Z" in each.replace("%%", "") for each in formats):
+            raise ValueError(
+                "%Z cannot be read, since a zone's name such as CST has several meanings; "
+                'export offsets and use %z, or compare the column as "text"'
+            )
+        return tuple(map(tidy, formats))
+
+
+class PhoneCleaning(Settings):
+    #: The region of the numbers that have no country code, such as "GB".
+    phone: str
+
+    @field_validator("phone")
+    @classmethod
+    def _known_region(cls, region: str) -> str:
+        from phonenumbers import SUPPORTED_REGIONS  # slow to import
+
+        if region.upper() not in SUPPORTED_REGIONS:
+            raise ValueError("not a phone region; give a country's ISO code, such as GB, US or DE")
+        return region.upper()
 
 
 class NumberCleaning(Settings):
@@ -39,10 +78,31 @@ class Least(Settings):
     least: str
 
 
-#: "text" is the default: trimmed and in Unicode NFC. "none" compares the cell as it stands.
-Cleaning = (
-    Literal["text", "none", "case", "digits", "number", "date"] | DateCleaning | NumberCleaning
-)
+#: "text" is the default, which every other kind but "none" starts from.
+Kind = Literal["text", "none", "case", "accents", "words", "digits", "number", "date"]
+Step = Kind | DateCleaning | NumberCleaning | PhoneCleaning
+
+
+def _chain(given: tuple[Step, ...]) -> tuple[Step, ...]:
+    """One spelling for chains that mean the same."""
+    steps: list[Step] = []
+    # Words are sorted last, or their case and accents would decide their order.
+    for step in sorted(dict.fromkeys(given), key=lambda step: step == "words"):
+        if steps and kind_of(step) == kind_of(steps[-1]) == "date":
+            both = (each for each in (steps.pop(), step) if isinstance(each, DateCleaning))
+            step = DateCleaning(date=tuple(form for each in both for form in each.date))
+        if step != "text":
+            steps.append(step)
+    kinds = [kind_of(step) for step in steps]
+    if "none" in kinds and len(given) > 1:
+        raise ValueError('"none" leaves a cell as it stands, so give it alone or leave it out')
+    if len(set(kinds)) < len(kinds):
+        raise ValueError("a kind of cleaning is given twice; give it once")
+    return tuple(steps) or ("text",)
+
+
+#: The steps that clean one column, in order.
+Cleaning = Annotated[tuple[Step, ...], BeforeValidator(_as_list), AfterValidator(_chain)]
 Keep = Literal["first", "last"] | Greatest | Least
 
 
@@ -66,6 +126,8 @@ class TableSpec(Settings):
     bags: dict[str, tuple[str, ...]] = {}
     shared_bags: dict[str, SharedBag] = {}
     clean: dict[str, Cleaning] = {}
+    #: Words that mean no value, in the compared columns and in that of `keep`.
+    empty: tuple[Annotated[str, AfterValidator(tidy)], ...] = ()
     keep: Keep = "first"
     apply: Literal["files", "delete"] = "files"
 
@@ -105,13 +167,12 @@ class TableSpec(Settings):
         for setting, columns in lists.items():
             if columns is not None and not (columns and all(map(fold_name, columns))):
                 raise ValueError(f"`{setting}` must name at least one column, and no blank one")
-        for setting, columns in self.bag_settings.items():
-            if len(kinds := self._kinds(columns)) > 1:
-                raise ValueError(
-                    f"the columns of `{setting}` are cleaned differently "
-                    f"({'; '.join(sorted(kinds))}), so a value would not match itself in another "
-                    "of them; give them all the same `clean`"
-                )
+        meeting = {f"the columns of `{name}`": it for name, it in self.bag_settings.items()}
+        if self.match == "unordered" and self.columns:
+            meeting[UNORDERED] = self.columns
+        for which, columns in meeting.items():
+            if fault := self.unlike_cleaning(which, columns):
+                raise ValueError(fault)
         return self
 
     @property
@@ -157,16 +218,26 @@ class TableSpec(Settings):
                     "too, and ask them to do the same"
                 )
 
-    def _kinds(self, columns: Iterable[str]) -> set[str]:
-        kinds = {fold_name(column): kind_of(cleaning) for column, cleaning in self.clean.items()}
-        return {kinds.get(fold_name(column), "text") for column in columns}
+    def unlike_cleaning(self, which: str, columns: Iterable[str]) -> str | None:
+        """The fault, if `columns`, whose values can meet in one bag, are not cleaned alike."""
+        kinds = self._kinds(columns)
+        if len(kinds) < 2:
+            return None
+        examples = "; ".join(f"{column!r} as {kind}" for kind, column in kinds.items())
+        return (
+            f"{which} are cleaned differently ({examples}), so a value would not match itself in "
+            "another of them; give them all the same `clean`"
+        )
+
+    def _kinds(self, columns: Iterable[str]) -> dict[str, str]:
+        """Each chain of kinds among `columns`, with a column that has it."""
+        chains = {fold_name(name): ", ".join(map(kind_of, it)) for name, it in self.clean.items()}
+        return {chains.get(fold_name(column), "text"): column for column in columns}
 
 
-def kind_of(cleaning: Cleaning) -> str:
-    """A cleaning without its details."""
-    if isinstance(cleaning, str):
-        return cleaning
-    return "date" if isinstance(cleaning, DateCleaning) else "number"
+def kind_of(step: Step) -> str:
+    """A step of cleaning without its details."""
+    return step if isinstance(step, str) else next(iter(type(step).model_fields))
 
 
 def _toml(value: str | Sequence[str]) -> str:
@@ -175,4 +246,4 @@ def _toml(value: str | Sequence[str]) -> str:
 
 def fold_name(name: str) -> str:
     """A column's name as people mean it: " Customer ID" is customer_id."""
-    return unicodedata.normalize("NFC", "_".join(name.split()).casefold())
+    return unicodedata.normalize("NFC", "_".join(tidy(name).split()).casefold())

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from twinless.daemon.disk import write_whole
 from twinless.daemon.tables.columns import resolve
 from twinless.daemon.tables.snapshot import SnapshotSource
-from twinless.daemon.tables.spec import TableSpec, fold_name, kind_of
+from twinless.daemon.tables.spec import TableSpec
 from twinless.daemon.tables.sql.archive import require_plain
 from twinless.daemon.tables.sql.connect import connect
 from twinless.daemon.tables.sql.database import Column, Database
@@ -45,18 +45,8 @@ class DatabaseSource(SnapshotSource):
             self.header = [column.name for column in columns]
             layout = resolve(self.spec, self.header)
             self._id_columns = [self.header[layout.names.index(name)] for name in layout.ids]
-            self._drop_needless_cleaning(database, columns)
+            self.typed = {(each.name, reading_of(database, each).clean_as) for each in columns}
             yield from self._rows(database, columns)
-
-    def _drop_needless_cleaning(self, database: Database, columns: Sequence[Column]) -> None:
-        """A real date or number is not in the format that the job gives for text."""
-        typed = {(fold_name(each.name), reading_of(database, each).clean_as) for each in columns}
-        clean = {
-            name: cleaning
-            for name, cleaning in self.spec.clean.items()
-            if (fold_name(name), kind_of(cleaning)) not in typed
-        }
-        self.spec = self.spec.model_copy(update={"clean": clean})
 
     def _rows(
         self, database: Database, columns: Sequence[Column]

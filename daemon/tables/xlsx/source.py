@@ -120,7 +120,7 @@ class WorkbookSource(FileSource):
                     "than 15 digits, and a spreadsheet keeps only 15. "
                     "Export the column again as text."
                 )
-            if layout.cleanings.get(name) == NumberCleaning(number=","):
+            if NumberCleaning(number=",") in layout.cleanings.get(name, ()):
                 text = chunk.to_series(index)
                 commas = text.str.replace(".", ",", literal=True)
                 chunk.replace_column(index, commas.zip_with(numbers.is_not_null(), text))

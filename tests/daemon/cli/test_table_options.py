@@ -4,10 +4,10 @@ import pytest
 
 from twinless.daemon.cli.table_options import table_specs
 from twinless.daemon.local.stems import name_parties
-from twinless.daemon.tables.spec import DateCleaning, Greatest, NumberCleaning
+from twinless.daemon.tables.spec import DateCleaning, Greatest, NumberCleaning, PhoneCleaning
 from twinless.protocol.errors import InputError
 
-OPTIONS = ("columns", "bags", "clean", "encoding", "separator", "sheet")
+OPTIONS = ("columns", "bags", "clean", "empty", "encoding", "separator", "sheet")
 
 
 @pytest.fixture
@@ -44,9 +44,20 @@ def test_a_column_counts_in_the_files_that_have_it(specs):
     )
     assert (a.columns, b.columns) == (("home", "x,y", "at:work"), ("mobile", "born"))
     assert (a.bags, b.bags) == ({"phones": ("home", "at:work")}, {"phones": ("mobile",)})
-    assert a.clean == {"home": "digits", "at:work": "digits", "x,y": NumberCleaning(number=",")}
-    assert b.clean == {"born": DateCleaning(date="%d.%m.%Y")}
+    assert (a.clean["home"], a.clean["at:work"]) == (("digits",), ("digits",))
+    assert (len(a.clean), a.clean["x,y"]) == (3, (NumberCleaning(number=","),))
+    assert b.clean == {"born": (DateCleaning(date="%d.%m.%Y"),)}
     assert (a.keep, b.keep) == (Greatest(greatest="home"), "first")
+
+
+def test_repeated_cleanings_chain(specs):
+    dates = ["born=date=%d.%m.%Y", "born=date=%d/%m/%Y"]
+    clean = ["home=case", "HOME=words", "mobile=digits", "b:mobile=phone=GB", *dates]
+    a, b = specs(clean=clean, empty=["NA,n/a", "b:-"])
+    assert a.clean == {"home": ("case", "words")}
+    assert b.clean["mobile"] == (PhoneCleaning(phone="GB"),)
+    assert b.clean["born"] == (DateCleaning(date=("%d.%m.%Y", "%d/%m/%Y")),)
+    assert (a.empty, b.empty) == (("NA", "n/a"), ("NA", "n/a", "-"))
 
 
 @pytest.mark.parametrize(

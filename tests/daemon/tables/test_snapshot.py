@@ -19,6 +19,7 @@ from twinless.daemon.tables.spec import ID_JOINER, TableSpec
 from twinless.protocol.errors import InputError
 
 PEOPLE = "Id,Name,Home  Phone,mobile,x,X\n1,Ann,12,34,a,b\n"
+TIERS = pl.Series(["low", "high", "medium", None], dtype=pl.Enum(["low", "medium", "high"]))
 
 
 @pytest.fixture
@@ -82,6 +83,8 @@ def test_terms_count_only_the_kinds_of_cleaning_that_are_compared():
     spec = TableSpec(source="/t.csv", id="ID", clean=clean, shared_bags=shared)
     assert spec.bag_cleaning("p") == "date"
     assert spec.model_copy(update={"columns": ("a", "b")}).bag_cleaning(None) == "date"
+    chained = TableSpec(source="/t.csv", id="id", clean={"a": ["case", {"phone": "GB"}]})
+    assert chained.bag_cleaning(None) == "case, phone"
     assert TableSpec(source="/t.csv", id="id", clean={"ID": "digits"}).bag_cleaning(None) == "text"
 
 
@@ -125,6 +128,7 @@ def test_equal_hashes_alone_are_no_repeat():
         (["90071992547409931", "90071992547409930.5", "1"], None, [2, 1, 0]),
         (["2020-01-10T12:00:00+09:00", "2020-01-10T04:00:00Z", "2019-12-31"], None, [2, 0, 1]),
         (["", "Bob", "ann", "Cy"], None, [2, 1, 3, 0]),
+        (["2020-02", "2020-01-31", "2020"], "date", [2, 1, 0]),
         (["10:30", "09:15"], None, [1, 0]),
         (["01/02/2020", "31/01/2020"], {"date": "%d/%m/%Y"}, [1, 0]),
         (["10,5", "9,5"], {"number": ","}, [1, 0]),
@@ -159,6 +163,29 @@ def test_an_order_in_doubt_is_refused(tmp_path, small_chunks, cells):
     assert "line 3, column 'k' leaves it unclear" in refusal(path, keep={"greatest": "k"})
 
 
+def test_words_for_no_value_come_last(tmp_path):
+    path = saved(tmp_path, "id,v,t\n1,p,2020-01-01\n2,p,NULL\n3,p,2021-01-01\n")
+    assert "list them in `empty`" in refusal(path, keep={"greatest": "t"})
+    table = Read(path, keep={"greatest": "t"}, empty=["NULL"])
+    assert table.source.preference().tolist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "settings", "order"),
+    [
+        (TIERS, {}, [1, 2, 0, 3]),
+        (TIERS, {"empty": ["high"]}, [2, 0, 1, 3]),
+        (TIERS, {"clean": {"k": "text"}}, [2, 0, 1, 3]),
+        (pl.Series([1, 999, 2]), {"empty": ["999"]}, [2, 0, 1]),
+    ],
+)
+def test_a_typed_column_has_its_own_order(tmp_path, cells, settings, order):
+    pl.DataFrame({"id": range(len(cells)), "k": cells}).write_parquet(tmp_path / "t.parquet")
+    table = Read(tmp_path / "t.parquet", keep={"greatest": "k"}, **settings)
+    assert table.source.preference().tolist() == order
+
+
+@pytest.mark.slow
 def test_the_digest_follows_content_and_settings_but_not_the_process(tmp_path):
     path = saved(tmp_path, "id,a\n1,x\n2,y\n")
     script = (

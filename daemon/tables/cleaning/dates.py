@@ -1,0 +1,108 @@
+"""The `date` cleaning: strftime formats and ISO 8601, to the text that a typed date has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import polars as pl
+
+from twinless.daemon.tables.cleaning.distinct import change_where, each
+from twinless.daemon.tables.values import as_text, refuse
+from twinless.protocol.errors import InputError
+
+ISO_DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_ISO_TIME = rf"{ISO_DATE}[T ][0-9]{{2}}:[0-9]{{2}}:[0-5][0-9](?:\.[0-9]{{1,6}})?"
+#: The usual forms of ISO 8601, which Polars reads quickly, and the format of each.
+_USUAL = {
+    f"{ISO_DATE}$": "%Y-%m-%d",
+    f"{_ISO_TIME}$": "%Y-%m-%d %H:%M:%S%.f",
+    f"{_ISO_TIME}(?:Z|[+-][0-9]{{2}}(?::?[0-9]{{2}})?)$": "%Y-%m-%d %H:%M:%S%.f%#z",
+}
+_YEAR_OR_MONTH = re.compile(r"\d{4}(?:-(?:0[1-9]|1[0-2]))?", re.ASCII)
+_ANY_ISO = re.compile(
+    r"""
+    (?: (?P<year>\d{4}) -? (?P<ordinal>\d{3}) | (?P<day>\d{4} -? W?\d\d -? \d\d?) )
+    (?: [T ] (?P<hours>[01]\d|2[0-4]) (?: :? (?P<minutes>[0-5]\d) (?: :? (?P<seconds>[0-5]\d) )? )?
+        (?: [.,] (?P<fraction>\d{1,18}) )?
+        [ ]? (?P<zone> Z | [+-]\d\d (?: :? \d\d )? )? )?
+    """,
+    re.ASCII | re.VERBOSE,
+)
+
+
+def read(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
+    """By the first of `formats` that fits. Raises `BadCell`.
+
+    ISO 8601 is always understood: it is what a spreadsheet's true dates are read as.
+    """
+    dates = change_where(cells, cells != "", lambda filled: _read(filled, formats))
+    refuse(
+        dates.is_null(),
+        cells.name,
+        f"is not a date of the form {' or '.join(formats) or '2024-12-31'}. If it is a word for no "
+        "value, such as NULL, list it in `empty`. Otherwise correct the cell, or give its format "
+        'in the column\'s `clean` setting, such as { date = ["%d/%m/%Y", "%d.%m.%Y"] }.',
+    )
+    return dates
+
+
+def _read(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
+    dates = cells.clear(len(cells))
+    for pattern in formats:
+        if dates.has_nulls():
+            dates = dates.fill_null(_by_format(cells, pattern))
+    for shape, pattern in _USUAL.items():
+        if dates.has_nulls() and (fits := cells.str.contains(shape)).any():
+            usual = cells.set(~fits, None).str.replace("T", " ", literal=True)
+            dates = dates.fill_null(_by_format(usual, pattern))
+    left = dates.is_null()
+    if formats:  # bare digits that fit none of them are more likely a mistake than ISO 8601
+        left &= cells.str.contains("[^0-9]")
+    return change_where(cells, left, each(_by_iso)).zip_with(left, dates)
+
+
+def _by_format(cells: pl.Series, pattern: str) -> pl.Series:
+    try:
+        moments = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError:
+        raise InputError(
+            f"{pattern!r}, a date format of column {cells.name!r}, is not usable. "
+            'Write it as for strftime, such as "%d/%m/%Y %H:%M".'
+        ) from None
+    if re.search("%[YF]", pattern):  # %Y would take the 24 of 31/12/24 for the year 24
+        moments = moments.set(~cells.str.contains("[0-9]{4}"), None)
+    if re.search("%[.0-9]*f", pattern):  # digits past the microsecond would be lost
+        moments = moments.set(cells.str.contains("[.,][0-9]{6,}[1-9]"), None)
+    if re.search("%[-_0]?[yDx]", pattern):  # as in a date of birth, the year is not in the future
+        future = moments.dt.year() > date.today().year
+        moments = moments.dt.offset_by("-100y").zip_with(future, moments)
+    return as_text(moments)
+
+
+def _by_iso(cell: str) -> str | None:
+    """Any form of ISO 8601, with all its digits. A year or a month alone is not its first day."""
+    if _YEAR_OR_MONTH.fullmatch(cell):
+        return cell
+    if not (found := _ANY_ISO.fullmatch(cell.upper())):
+        return None
+    units = {"hours": 3600, "minutes": 60, "seconds": 1}
+    given = {size: int(found[unit]) for unit, size in units.items() if found[unit]}
+    seconds = Decimal(f"0.{found['fraction'] or 0}") * min(given, default=1)
+    seconds += sum(size * count for size, count in given.items())
+    try:
+        if found["day"]:
+            day = date.fromisoformat(found["day"])
+        else:
+            day = date(int(found["year"]), 1, 1) + timedelta(int(found["ordinal"]) - 1)
+        start = datetime.fromisoformat(f"{day}T00:00{found['zone'] or ''}")
+        moment = start + timedelta(seconds=int(seconds)) - (start.utcoffset() or timedelta())
+    except (ValueError, OverflowError):
+        return None
+    if seconds > 86_400 or (found["year"] and day.year != int(found["year"])):
+        return None
+    fraction = f"{seconds % 1:f}".strip("0").rstrip(".")
+    text = moment.replace(tzinfo=None).isoformat(" ") + fraction
+    return f"{text}Z" if found["zone"] else text.removesuffix(" 00:00:00")
