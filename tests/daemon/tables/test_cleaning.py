@@ -1,7 +1,9 @@
 import datetime as dt
 import random
+import tomllib
 import unicodedata
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import phonenumbers
@@ -170,6 +172,18 @@ def test_floats_read_as_their_text_does_under_number_cleaning():
     for power in range(-30, 30):
         floats = [rng.uniform(-9, 9) * 10.0**power for _ in range(20)]
         assert clean(pl.Series(floats)).equals(clean(pl.Series(map(repr, floats)), "number"))
+
+
+def test_the_examples_in_the_manual():
+    page = (Path(__file__).parents[3] / "docs/values.md").read_text(encoding="utf-8")
+    table = page.split("| `clean.COLUMN` |")[1].split("\n\n")[0].splitlines()[2:]
+    assert len(table) > 10
+    for line in table:
+        setting, equal, different = line.split("|")[1:4]
+        cleaning = tomllib.loads(f"v = {setting.split('`')[1]}")["v"]
+        for examples, same in ((equal, True), (different, False)):
+            for cells in filter(None, (it.split("`")[1::2] for it in examples.split(";"))):
+                assert clean(pl.Series(cells), cleaning).n_unique() == (1 if same else len(cells))
 
 
 def test_the_short_cut_skips_nothing_that_the_default_cleaning_changes():

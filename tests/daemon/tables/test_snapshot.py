@@ -266,13 +266,9 @@ def test_a_keep_column_without_values_leaves_the_source_order(tmp_path):
 
 
 def test_the_example_in_the_manual(tmp_path):
-    page = (Path(__file__).parents[3] / "docs/sources.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/values.md").read_text(encoding="utf-8")
     settings = tomllib.loads(page.split("```toml")[1].split("```")[0])
-    text = (
-        "branch;customer_no;name;born;balance;home_phone;mobile;updated_at\n"
-        "1;7;ANN;1/2/1990;1.200,50;020-34;;2024-01-01\n"
-        "2;7;Ann;01/02/1990;1200,5;(020) 34;;2024-06-01 08:00\n"
-    )
+    text = page.split("```text\n")[1].split("```")[0]
     table = Read(saved(tmp_path, gzip.compress(text.encode()), settings.pop("source")), **settings)
-    assert table.cells == [("ann", "1990-02-01", "1200.5", "02034", "")] * 2
+    assert table.cells == [("alvarez jose", "1955-02-01", "1200.5", "+442079460001", "")] * 2
     assert table.source.preference().tolist() == [1, 0]
