@@ -17,6 +17,7 @@ import pytest
 
 from tests.support.network import until
 from tests.support.rabbit import CHECKOUT
+from twinless.daemon.workers.arithmetic import describe_arithmetic
 
 PAGE = (CHECKOUT / "docs/walkthrough.md").read_text()
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.M | re.S)
@@ -88,6 +89,7 @@ def settle(command, folder, rabbit):
 
 def test_the_walkthrough_does_what_it_shows(terminals, rabbit, tmp_path):
     ours = {"localhost:5672": f"127.0.0.1:{rabbit.port}", "/home/you": str(tmp_path), "sudo ": ""}
+    ours["Intel's X25519 kernel, with AVX-512 IFMA"] = describe_arithmetic()
 
     def here(text):
         return re.sub("|".join(map(re.escape, ours)), lambda found: ours[found[0]], text)
