@@ -5,7 +5,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo test test-lowest lint bench constraints
 
 demo: .venv/.product
 	@$(BIN)/twinless demo
@@ -13,6 +13,16 @@ demo: .venv/.product
 test: .venv/.dev
 	@tests/support/get-servers rabbitmq postgresql mariadb
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The tests with the oldest version of each dependency that pyproject.toml allows. Needs uv.
+LOWEST ?= .venv/lowest
+test-lowest:
+	@tests/support/get-servers rabbitmq postgresql mariadb
+	uv venv --quiet --clear --seed --python 3.11 $(LOWEST)
+	uv pip compile --quiet pyproject.toml --python $(LOWEST) --resolution lowest-direct \
+		--extra fast --extra postgresql --extra mysql --extra pandas --extra dask > $(LOWEST)/pins.txt
+	uv pip install --quiet --python $(LOWEST) -c $(LOWEST)/pins.txt -e '.[dev]'
+	$(LOWEST)/bin/python -m pytest $(or $(ARGS),-n 2 --dist loadfile)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -39,6 +49,6 @@ constraints:
 	@touch .venv/.product $@
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-		{ echo "twinless needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' || \
+		{ echo "twinless needs Python 3.11 to 3.14. Name one: make PYTHON=python3.12" >&2; exit 1; }
 	@$(PYTHON) -m venv .venv

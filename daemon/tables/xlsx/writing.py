@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import re
 import sys
 from functools import cache
@@ -49,23 +50,23 @@ def write_workbook(source: Sheet, rows: Positions, path: Path, scratch: Path) ->
             places = zip((lines + start).tolist(), (columns + source.left).tolist(), strict=True)
             cells = fields[grid[lines, columns]].iter_rows()
             for place, (kind, style, value) in zip(places, cells, strict=True):
-                if kind == Kind.TEXT:  # not `write`, which would make formulas and links
-                    sheet.write_string(*place, value, look(kind, style))
-                elif kind == Kind.BOOLEAN:
+                if kind == Kind.BOOLEAN:
                     sheet.write_boolean(*place, value == "true", look(kind, style))
-                else:
-                    sheet.write_number(*place, _Digits(value), look(kind, style))
+                elif kind != Kind.TEXT and math.isfinite(number := _Digits(value)):
+                    sheet.write_number(*place, number, look(kind, style))
+                else:  # not `write`, which would make formulas and links
+                    sheet.write_string(*place, value, look(kind, style))
     path.write_bytes(packed.getbuffer())
 
 
-class _Digits(str):
-    """A number with the digits that the source has. XlsxWriter would print a float with 16."""
+class _Digits(float):
+    """A number with the digits that the source has. XlsxWriter would print it with 16."""
 
-    def __float__(self) -> float:
-        return 0.0  # only asked for by XlsxWriter's check for infinity
+    def __init__(self, digits: str) -> None:
+        self._digits = digits
 
     def __format__(self, _: str) -> str:
-        return str(self)
+        return self._digits
 
 
 class _Worksheet(Worksheet):  # type: ignore[misc]
