@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -13,11 +13,15 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SerializerFunctionWrapHandler,
+    WrapSerializer,
     field_validator,
     model_validator,
 )
 
 from twinless.daemon.tables.spacing import tidy
+
+T = TypeVar("T")
 
 MAX_COLUMNS = 4096
 MAX_CELL_BYTES = 2**20
@@ -36,9 +40,18 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _unless_single(values: object, dump: SerializerFunctionWrapHandler) -> object:
+    dumped = dump(values)
+    return dumped[0] if len(dumped) == 1 else dumped
+
+
+#: A list that is read and written as its item if it has only one.
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list), WrapSerializer(_unless_single)]
+
+
 class DateCleaning(Settings):
     #: strftime formats, such as "%d/%m/%Y", which are tried in order.
-    date: Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
+    date: OneOrMore[str] = Field(min_length=1)
 
     @field_validator("date")
     @classmethod
@@ -102,7 +115,7 @@ def _chain(given: tuple[Step, ...]) -> tuple[Step, ...]:
 
 
 #: The steps that clean one column, in order.
-Cleaning = Annotated[tuple[Step, ...], BeforeValidator(_as_list), AfterValidator(_chain)]
+Cleaning = Annotated[OneOrMore[Step], AfterValidator(_chain)]
 Keep = Literal["first", "last"] | Greatest | Least
 
 

@@ -233,6 +233,12 @@ def test_a_cleaning_that_cannot_work_is_explained(cleaning, complaint):
     assert complaint in str(caught.value)
 
 
+def test_a_cleaning_is_recorded_as_the_configuration_writes_it():
+    written = {"a": "case", "b": NAME, "c": DAY_FIRST, "d": [GB, {"date": ["%F", "%D"]}]}
+    spec = TableSpec(source="/t.csv", id="id", clean=written)
+    assert spec.model_dump(mode="json")["clean"] == written
+
+
 def test_spaces_and_invisible_marks_count_in_no_heading_or_id(tmp_path):
     path = saved(tmp_path, "\u202aid\u202c,full\xa0name\u200b\nA\xa0 1\u200b,x\n")
     table = Read(path, columns=["full name"])
