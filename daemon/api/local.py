@@ -43,6 +43,8 @@ class Table(Generic[Data]):
     empty: Sequence[str] | None = None
     encoding: str | None = None
     separator: str | None = None
+    quote: str | None = None
+    footer: int | str | None = None
     sheet: str | None = None
 
 

@@ -52,6 +52,12 @@ def local(
     separator: Annotated[
         Texts, _aimed("--separator", "CHAR", "* What stands between cells; 'tab' for a tab.")
     ] = None,
+    quote: Annotated[
+        Texts, _aimed("--quote", "HOW", "* double, backslash, single or none.")
+    ] = None,
+    footer: Annotated[
+        Texts, _aimed("--footer", "LINES|WORDS", "* Lines below the table, or their first words.")
+    ] = None,
     sheet: Annotated[Texts, _aimed("--sheet", "NAME", "* The sheet of a workbook.")] = None,
     keep: Annotated[
         str,
@@ -106,6 +112,8 @@ def local(
         "empty": empty,
         "encoding": encoding,
         "separator": separator,
+        "quote": quote,
+        "footer": footer,
         "sheet": sheet,
     }
     tables = table_specs(name_parties(files), aimed, keep)

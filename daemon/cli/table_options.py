@@ -25,7 +25,7 @@ def table_specs(
     for party, file in parties.items():
         aimed = {name: _aim(values or [], party, parties) for name, values in options.items()}
         settings: dict[str, Any] = {"source": str(file.absolute())}
-        for name in ("id", "encoding", "separator", "sheet"):
+        for name in ("id", "encoding", "separator", "quote", "footer", "sheet"):
             shared, own = aimed[name]
             if own or shared:
                 settings[name] = _value(name, own or shared)
@@ -111,13 +111,13 @@ def _aim(
     return shared, own
 
 
-def _value(name: str, values: Sequence[str]) -> str | list[str]:
+def _value(name: str, values: Sequence[str]) -> str | int | list[str]:
     if name == "id":
         names = _names(*values)
         return names[0] if len(names) == 1 else names
     if len(set(values)) > 1:
         raise InputError(f"--{name} has two values for one file. Aim each with PARTY: before it.")
-    return values[0]
+    return int(values[0]) if name == "footer" and values[0].isdecimal() else values[0]
 
 
 def _names(*texts: str) -> list[str]:

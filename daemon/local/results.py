@@ -38,6 +38,8 @@ def check_room(tables: Mapping[str, TableSpec], out: Path) -> None:
     folders = [folder.resolve() for folder in folders]
     for spec in tables.values():
         path = spec.path.resolve()
+        if any(folder.is_relative_to(path) for folder in folders):
+            raise InputError(f"the results would go inside {spec.source}. Choose another folder.")
         among_outputs = path.parent in folders and path.name.startswith(("kept.", "removed."))
         if among_outputs or path in [(out / name).resolve() for name in _LEADERS_FILES]:
             raise InputError(f"the results would overwrite {spec.source}. Choose another folder.")

@@ -85,8 +85,9 @@ def _check_tables(tables: Mapping[str, TableSpec]) -> None:
     if not 2 <= len(tables) <= MAX_PARTIES:
         raise InputError(f"a run takes 2 to {MAX_PARTIES} tables, not {len(tables)}.")
     for spec in tables.values():
-        if not spec.is_database and os.access(spec.path, os.F_OK) and not spec.path.is_file():
-            raise InputError(f"{spec.source} is a folder or a pipe. Give each table as one file.")
+        there = not spec.is_database and os.access(spec.path, os.F_OK)
+        if there and not (spec.path.is_file() or spec.path.is_dir()):
+            raise InputError(f"{spec.source} is a pipe or a device. Save the table as a file.")
     results.check_names(tables)
 
 

@@ -29,6 +29,8 @@ _SHAPING = {
     "sheet",
     "encoding",
     "separator",
+    "quote",
+    "footer",
     "id",
     "columns",
     "bags",
@@ -38,6 +40,7 @@ _SHAPING = {
     "keep",
 }
 _SHOWN = 5
+_FIRST_CHECK_ROWS = 2**18
 
 
 class SnapshotSource(ABC):
@@ -57,6 +60,8 @@ class SnapshotSource(ABC):
 
     layout: Layout
     store: Store
+    #: The remedy for a line without an ID that is no row at all.
+    not_a_row = "or take out what is not a row of the table"
 
     def __init__(self, spec: TableSpec, run: str, work: Path) -> None:
         self.spec = spec
@@ -137,7 +142,7 @@ class SnapshotSource(ABC):
         self._ids, self._written = Store(self.work / "ids"), Store(self.work / "written-ids")
         try:
             self._copy()
-            self._check_unique()
+            self._check_unique("in all")
         except InputError as error:
             raise InputError(f"{self.label}: {error}", error.reason) from None
         settings = self.spec.model_dump_json(include=_SHAPING).encode()
@@ -179,6 +184,7 @@ class SnapshotSource(ABC):
         return _texts(self.store.gather(rows, columns)).fill_null("").to_dicts()
 
     def _copy(self) -> None:
+        next_check = _FIRST_CHECK_ROWS
         with closing(self.chunks()) as chunks:
             for index, chunk in enumerate(chunks):
                 if index == 0:
@@ -190,7 +196,7 @@ class SnapshotSource(ABC):
                 chunk = chunk.clone()
                 chunk.columns = list(self.layout.names)
                 try:
-                    self._check_cells(chunk)
+                    self.check_chunk(chunk)
                     ids = row_ids.canonical(chunk, self.layout)
                 except BadCell as bad:
                     place = self.place(self.store.rows + bad.row)
@@ -199,13 +205,18 @@ class SnapshotSource(ABC):
                     empty = (ids.is_null().arg_true() + self.store.rows).to_list()
                     raise InputError(
                         f"the ID ({', '.join(self.layout.ids)}) is empty at {self._places(empty)}. "
-                        "Fill it in, or take out what is not a row of the table."
+                        f"Fill it in, {self.not_a_row}."
                     )
                 self.store.append(chunk)
                 self._ids.append(ids.to_frame())
                 self._written.append(chunk[list(self.layout.ids)])
+                # A small packed file can hold billions of rows, but not with different IDs.
+                if self.store.rows >= next_check:
+                    self._check_unique("so far")
+                    next_check = 8 * self.store.rows
 
-    def _check_cells(self, chunk: pl.DataFrame) -> None:
+    def check_chunk(self, chunk: pl.DataFrame) -> None:
+        """Raise `BadCell` for the first cell that cannot be used."""
         columns = [chunk[name] for name in self.layout.used]
         check_cells(columns)
         for column in columns:
@@ -214,14 +225,14 @@ class SnapshotSource(ABC):
         if self.layout.ranked is not None:
             self._ranking.check(chunk[self.layout.ranked])
 
-    def _check_unique(self) -> None:
+    def _check_unique(self, extent: str) -> None:
         hashes = np.concatenate([c.to_series().hash().to_numpy() for c in self._ids.chunks()])
         count, groups = row_ids.repeats(hashes, lambda rows: self._ids.gather(rows)["id"])
         if groups:
             places = "; another at ".join(self._places(group) for group in groups[:3])
             raise InputError(
                 f"the same ID ({', '.join(self.layout.ids)}) is repeated at {places}"
-                f"{f' ({count:,} repeats in all)' if count > 1 else ''}. "
+                f"{f' ({count:,} repeats {extent})' if count > 1 else ''}. "
                 "Give each row an ID of its own, or name more columns in `id`."
             )
 

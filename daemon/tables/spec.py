@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 MAX_COLUMNS = 4096
 MAX_CELL_BYTES = 2**20
+MAX_FOOTER_LINES = 100
 #: Joins the parts of an ID made of several columns, wherever it is one text.
 ID_JOINER = "\x1f"
 UNORDERED = 'the columns that `match = "unordered"` compares'
@@ -117,6 +118,7 @@ def _chain(given: tuple[Step, ...]) -> tuple[Step, ...]:
 #: The steps that clean one column, in order.
 Cleaning = Annotated[OneOrMore[Step], AfterValidator(_chain)]
 Keep = Literal["first", "last"] | Greatest | Least
+Quoting = Literal["double", "backslash", "single", "none"]
 
 
 class SharedBag(Settings):
@@ -133,6 +135,10 @@ class TableSpec(Settings):
     sheet: str | None = None
     encoding: str = "utf-8"
     separator: str | None = None
+    #: Unless it is set, cells are in double quotes and a file with stray ones is refused.
+    quote: Quoting | None = None
+    #: A count of lines, or the first words.
+    footer: int | str = 0
     id: str | tuple[str, ...]
     columns: tuple[str, ...] | None = None
     match: Literal["ordered", "unordered"] = "ordered"
@@ -163,6 +169,23 @@ class TableSpec(Settings):
         ):
             return separator
         raise ValueError('give one ASCII character, such as ";", or "tab"')
+
+    @field_validator("footer")
+    @classmethod
+    def _lines_or_words(cls, footer: int | str) -> int | str:
+        if (
+            0 <= footer <= MAX_FOOTER_LINES
+            if isinstance(footer, int)
+            else footer.strip(" \t,;|\"'")
+        ):
+            return footer
+        raise ValueError(f'give up to {MAX_FOOTER_LINES} lines, or first words such as "Total"')
+
+    @model_validator(mode="after")
+    def _separator_is_no_quote(self) -> Self:
+        if (self.quote, self.separator) in (("single", "'"), ("backslash", "\\")):
+            raise ValueError("`separator` and `quote` use the same character; change one of them")
+        return self
 
     @model_validator(mode="after")
     def _files_stay(self) -> Self:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,9 +17,14 @@ from twinless.protocol.rows.table import Positions
 
 #: A chunk of this many cells is big enough to hide the cost of a call, and takes some 20 MB.
 CHUNK_CELLS = 2**20
+#: What a cell takes in memory besides its text.
+CELL_BYTES = 16
 #: So much of a table is sorted in memory at once.
 SORT_BYTES = 2**25
 _PIECE_BYTES = 2**21
+
+Chunk = TypeVar("Chunk", bound=Sized)
+Columns = Sequence[str] | None
 
 
 def chunk_rows(columns: int) -> int:
@@ -25,8 +32,8 @@ def chunk_rows(columns: int) -> int:
     return min(CHUNK_CELLS // max(columns, 1), 2**17)
 
 
-class Store:
-    """Frames with the same columns, as one Arrow file each. Only their writer reads them."""
+class ChunkStore(ABC, Generic[Chunk]):
+    """Chunks with the same columns, as one file each. Only their writer reads them."""
 
     def __init__(self, folder: Path) -> None:
         """Start empty, whatever an earlier process left in `folder`."""
@@ -36,35 +43,55 @@ class Store:
         self._folder = folder
         self._starts = [0]
 
+    @abstractmethod
+    def save(self, index: int, chunk: Chunk) -> None: ...
+
+    @abstractmethod
+    def load(self, index: int, columns: Columns) -> Chunk: ...
+
+    @abstractmethod
+    def pick(self, chunk: Chunk, rows: Positions) -> Chunk: ...
+
+    @abstractmethod
+    def join(self, chunks: Iterable[Chunk]) -> Chunk: ...
+
+    @abstractmethod
+    def row_bytes(self, chunk: Chunk) -> Positions:
+        """Roughly the memory that each row takes."""
+
+    @abstractmethod
+    def like(self, folder: Path) -> ChunkStore[Chunk]:
+        """An empty store for the same kind of chunk."""
+
     @property
     def rows(self) -> int:
         return self._starts[-1]
 
-    def append(self, chunk: pl.DataFrame) -> None:
+    def append(self, chunk: Chunk) -> None:
         with writing_to(self._folder):
             self.save(len(self._starts) - 1, chunk)
-        self._starts.append(self.rows + chunk.height)
+        self._starts.append(self.rows + len(chunk))
 
-    def chunks(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+    def chunks(self, columns: Columns = None) -> Iterator[Chunk]:
         for index in range(len(self._starts) - 1):
             yield self.load(index, columns)
 
-    def take(self, rows: Positions, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
-        """The ascending `rows`, in at least one frame."""
+    def take(self, rows: Positions, columns: Columns = None) -> Iterator[Chunk]:
+        """The ascending `rows`, in at least one chunk."""
         cuts = np.searchsorted(rows, self._starts)
         for index in np.flatnonzero(np.diff(cuts)).tolist() or [0]:
             inside = rows[cuts[index] : cuts[index + 1]] - self._starts[index]
-            yield self.load(index, columns)[inside]
+            yield self.pick(self.load(index, columns), inside)
 
-    def gather(self, rows: Positions, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """`rows` in the order given, in one frame."""
+    def gather(self, rows: Positions, columns: Columns = None) -> Chunk:
+        """`rows` in the order given, in one chunk."""
         if _ascending(rows):
-            return pl.concat(self.take(rows, columns))
+            return self.join(self.take(rows, columns))
         ascending, back = np.unique(rows, return_inverse=True)
-        return pl.concat(self.take(ascending, columns))[back]
+        return self.pick(self.join(self.take(ascending, columns)), back)
 
-    def stream(self, rows: Positions) -> Iterator[pl.DataFrame]:
-        """The distinct `rows` in the order given, in at least one frame and in bounded memory.
+    def stream(self, rows: Positions) -> Iterator[Chunk]:
+        """The distinct `rows` in the order given, in at least one chunk and in bounded memory.
 
         This is an external merge sort. The rows are copied to disk in sorted runs, in small
         pieces, so that each stretch of the result is in a few pieces of every run.
@@ -74,59 +101,81 @@ class Store:
             return
         ranks = np.argsort(rows)  # where each row goes, in source order
         places, sizes = np.empty_like(rows), np.empty_like(rows)
-        runs = Store(self._folder / "sorting")
-        for run in _batches(self.take(rows[ranks])):
-            own = ranks[runs.rows : runs.rows + run.height]
+        runs = self.like(self._folder / "sorting")
+        for run in self.regroup(self.take(rows[ranks]), SORT_BYTES):
+            own = ranks[runs.rows : runs.rows + len(run)]
+            sizes[own] = self.row_bytes(run)
             order = np.argsort(own)
-            run, own = run[order], own[order]
-            places[own] = np.arange(runs.rows, runs.rows + run.height)
-            sizes[own] = _row_bytes(run)
-            if run.height == len(rows):
-                yield from (run[part] for part in _cut(sizes, _PIECE_BYTES))
-                break
-            for part in _cut(sizes[own], _PIECE_BYTES):
-                runs.append(run[part])
-        else:
-            yield from (runs.gather(places[part]) for part in _cut(sizes, SORT_BYTES))
+            places[own[order]] = np.arange(runs.rows, runs.rows + len(run))
+            for part in _cut(sizes[own[order]], _PIECE_BYTES):
+                runs.append(self.pick(run, order[part]))
+        yield from (runs.gather(places[part]) for part in _cut(sizes, SORT_BYTES))
         shutil.rmtree(runs._folder)
+
+    def regroup(self, chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+        """`chunks`, joined until they take `size` bytes."""
+        group, taken = [], 0
+        for chunk in chunks:
+            group.append(chunk)
+            taken += int(self.row_bytes(chunk).sum())
+            if taken >= size:
+                yield self.join(group)
+                group, taken = [], 0
+        if group:
+            yield self.join(group)
+
+    def _path(self, index: int) -> Path:
+        return self._folder / f"{index}.arrow"
+
+
+class Store(ChunkStore[pl.DataFrame]):
+    """Polars frames."""
 
     def save(self, index: int, chunk: pl.DataFrame) -> None:
         # An open file, because Polars would take a path with [ or * in it for a pattern.
-        with (self._folder / f"{index}.arrow").open("wb") as file:
+        with self._path(index).open("wb") as file:
             # The older layout of text is about half the size.
             chunk.write_ipc(file, compat_level=pl.CompatLevel.oldest())
 
-    def load(self, index: int, columns: Sequence[str] | None) -> pl.DataFrame:
-        with (self._folder / f"{index}.arrow").open("rb") as file:
+    def load(self, index: int, columns: Columns) -> pl.DataFrame:
+        with self._path(index).open("rb") as file:
             if columns is None:
                 return pl.read_ipc(file)
             return pl.read_ipc(file, columns=list(columns))[list(columns)]
 
+    def pick(self, chunk: pl.DataFrame, rows: Positions) -> pl.DataFrame:
+        return chunk[rows]
+
+    def join(self, chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat(chunks, rechunk=True)
+
+    def row_bytes(self, chunk: pl.DataFrame) -> Positions:
+        sizes = np.full(chunk.height, CELL_BYTES * chunk.width, np.int64)
+        for column in chunk:
+            if column.dtype in (pl.String, pl.Binary):
+                sizes += column.cast(pl.Binary).bin.size().fill_null(0).to_numpy()
+        return sizes
+
+    def like(self, folder: Path) -> Store:
+        return Store(folder)
+
+
+class DerivedStore(Store):
+    """Keeps no cells, for a format that keeps its own form of each chunk and can `derive` them."""
+
+    def __init__(self, folder: Path, derive: Callable[[int, Columns], pl.DataFrame]) -> None:
+        super().__init__(folder)
+        self._derive = derive
+
+    def save(self, index: int, chunk: pl.DataFrame) -> None:
+        pass
+
+    def load(self, index: int, columns: Columns) -> pl.DataFrame:
+        return self._derive(index, columns)
+
 
 def _ascending(rows: Positions) -> bool:
     return bool(np.all(rows[1:] >= rows[:-1]))
-
-
-def _batches(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """`chunks`, joined into frames of about `SORT_BYTES`."""
-    batch, size = [], 0
-    for chunk in chunks:
-        batch.append(chunk)
-        size += int(_row_bytes(chunk).sum())
-        if size >= SORT_BYTES:
-            yield pl.concat(batch, rechunk=True)
-            batch, size = [], 0
-    if batch:
-        yield pl.concat(batch, rechunk=True)
-
-
-def _row_bytes(chunk: pl.DataFrame) -> Positions:
-    """Roughly the memory that each row takes."""
-    sizes = np.full(chunk.height, 16 * chunk.width, np.int64)
-    for column in chunk:
-        if column.dtype in (pl.String, pl.Binary):
-            sizes += column.cast(pl.Binary).bin.size().fill_null(0).to_numpy()
-    return sizes
 
 
 def _cut(sizes: Positions, limit: int) -> Iterator[slice]:

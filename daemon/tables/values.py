@@ -10,6 +10,10 @@ import polars as pl
 from twinless.daemon.tables.spec import MAX_CELL_BYTES
 from twinless.protocol.errors import InputError
 
+_FRACTION_DIGITS = {"ms": 3, "us": 6, "ns": 9}
+#: The calendar repeats itself after 400 years, which have so many days.
+_CYCLE_DAYS = 146_097
+
 
 class BadCell(Exception):
     """A cell that cannot be used. Whoever knows the place of its chunk makes it an `InputError`."""
@@ -77,17 +81,19 @@ def as_text(column: pl.Series) -> pl.Series:
         return _float_text(column)
     if isinstance(dtype, pl.Decimal) and dtype.scale:
         return _without_zeros(column.cast(pl.String))
+    if dtype == pl.Date:
+        return _calendar_text(column, 1, "%Y-%m-%d")
     if isinstance(dtype, pl.Datetime):
-        if dtype.time_zone:
-            utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-            return _without_zeros(utc.dt.to_string("%Y-%m-%d %H:%M:%S%.9f")) + "Z"
+        # Without its zone, a timestamp is in UTC.
+        moments = column.to_physical().cast(pl.Datetime(dtype.time_unit))
+        day = 86_400 * 10 ** _FRACTION_DIGITS[dtype.time_unit]
+        text = _without_zeros(_calendar_text(moments, day, "%Y-%m-%d %H:%M:%S%.9f"))
         # Spreadsheets and pandas hold a date as its midnight.
-        text = _without_zeros(column.dt.to_string("%Y-%m-%d %H:%M:%S%.9f"))
-        return text.str.strip_suffix(" 00:00:00")
+        return text + "Z" if dtype.time_zone else text.str.strip_suffix(" 00:00:00")
     if dtype == pl.Time:
-        return _without_zeros(column.dt.to_string("%H:%M:%S%.9f"))
+        return _duration_text(column, 9)
     if isinstance(dtype, pl.Duration):
-        return _duration_text(column, {"ms": 3, "us": 6, "ns": 9}[dtype.time_unit])
+        return _duration_text(column, _FRACTION_DIGITS[dtype.time_unit])
     if dtype == pl.Binary:
         return column.to_frame().select(binary_text(pl.first().bin.encode("hex"))).to_series()
     return column.cast(pl.String)
@@ -103,6 +109,28 @@ def without_exponent(number: str) -> str:
     return format(Decimal(number), "f")
 
 
+def decimal_text(numbers: pl.Series) -> pl.Series:
+    """The canonical text of decimals that are too long for Polars, and so come as text."""
+    text = rewrite(numbers, numbers.str.contains("E", literal=True), without_exponent)
+    return _without_zeros(text).zip_with(text.str.contains(".", literal=True), text)
+
+
+def _calendar_text(column: pl.Series, day: int, form: str) -> pl.Series:
+    """`day` is a day in the column's unit.
+
+    Polars cannot spell a year beyond 262,142, and exports of "infinity" are there. Such a date is
+    moved by whole cycles of the calendar, and its year moved back.
+    """
+    ticks = column.to_physical()
+    far = ((ticks // day).cast(pl.Int64).abs() > 500 * _CYCLE_DAYS).arg_true()
+    if far.is_empty():
+        return column.dt.to_string(form)
+    cycles, rests = zip(*(divmod(it, _CYCLE_DAYS * day) for it in ticks.gather(far)), strict=True)
+    text = ticks.clone().scatter(far, rests).cast(column.dtype).dt.to_string(form)
+    moved = zip(text.gather(far), cycles, strict=True)
+    return text.scatter(far, [f"{int(near[:4]) + 400 * n:+}{near[4:]}" for near, n in moved])
+
+
 def _float_text(column: pl.Series) -> pl.Series:
     """The shortest digits that give the float back, written out in full."""
     size = column.abs()
@@ -115,7 +143,8 @@ def _float_text(column: pl.Series) -> pl.Series:
 def _duration_text(column: pl.Series, digits: int) -> pl.Series:
     """Like a time of day, which MySQL and spreadsheets hold as a duration."""
     ticks = pl.first().to_physical()
-    seconds = ticks.abs() // 10**digits
+    size = ticks.abs().reinterpret(signed=False)  # the least integer is its own `abs`
+    seconds = size // 10**digits
 
     def padded(number: pl.Expr, width: int = 2) -> pl.Expr:
         return number.cast(pl.String).str.zfill(width)
@@ -126,7 +155,7 @@ def _duration_text(column: pl.Series, digits: int) -> pl.Series:
         padded(seconds // 3600),
         padded(seconds // 60 % 60),
         padded(seconds % 60),
-        padded(ticks.abs() % 10**digits, digits),
+        padded(size % 10**digits, digits),
     )
     return _without_zeros(column.to_frame().select(text.alias(column.name)).to_series())
 

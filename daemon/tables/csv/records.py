@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
+from twinless.daemon.tables.spec import Quoting
 from twinless.daemon.tables.values import BadCell
 
 #: A record longer than this is taken for an unclosed quote.
@@ -19,29 +20,45 @@ MAX_RECORD_CHARS = 2**26
 LINE_END = r"\r\n|\n|\r"
 #: A pattern that counts more cells than this outgrows the regex engine's cache.
 _MOST_REPEATS = 256
+_QUOTES = {"double": '"', "backslash": '"', "single": "'", "none": ""}
+NO_QUOTING = ' If quotes are ordinary characters in this file, set `quote = "none"`.'
 
 
 class Dialect:
-    """Records and cells under one separator."""
+    """Records and cells under one separator and one way of quoting."""
 
-    def __init__(self, separator: str) -> None:
-        self.separator = separator
+    def __init__(self, separator: str, quoting: Quoting | None = None) -> None:
+        self.separator, self._quoting = separator, quoting
+        self.quote = quote = _QUOTES[quoting or "double"]
         self._mark = mark = rf"\x{ord(separator):02x}"
         space = "" if separator == " " else " *"
-        inside = r'[^"]*(?:""[^"]*)*'
+        q = quote or '"'  # without quotes, the patterns for them go unused
+        if quoting == "backslash":
+            inside, regular = r'[^"\\]*(?:\\[\s\S][^"\\]*)*', r'[^"\\]*'
+            self._escape = re.compile(r'\\(["\\])')
+        else:
+            inside = regular = f"[^{q}]*(?:{q}{q}[^{q}]*)*"
+            self._escape = re.compile(f"{q}({q})")
         # Matches at any place in any text: faults are found later, when their line is known.
-        loose = rf'(?:{space}"{inside}(?:"[^{mark}\r\n]*|\z)|[^{mark}\r\n]*)'
+        bare = rf"[^{mark}\r\n]*"
+        loose = rf"(?:{space}{q}{inside}(?:{q}{bare}|\\?\z)|{bare})" if quote else bare
         self._record = rf"{loose}(?:{mark}{loose})*(?:{LINE_END}|\z)"
-        self._regular_cell = rf'(?:"{inside}"|[^"{mark}\r\n]*)'
-        self._quoted = rf'"{inside}"'
+        self._quoted = f"{q}{regular}{q}"
+        self._regular_cell = rf"(?:{self._quoted}|[^{q}{mark}\r\n]*)"
+        possessive = inside.replace("*", "*+")
         self._cell = re.compile(
-            rf'(?:{space}"([^"]*+(?:""[^"]*+)*+)"{space}|(?!{space}")([^{mark}]*+))({mark}|\Z)'
+            rf"(?:{space}{q}({possessive}){q}{space}|(?!{space}{q})([^{mark}]*+))({mark}|\Z)"
         )
+        empty = rf"(?:{q}\s*{q})?" if quote else ""
+        self._blank = rf"^\s*{empty}(?:\s*{mark}\s*{empty})*[\s\x1a]*$"
+
+    def has_quote(self, text: str) -> bool:
+        return bool(self.quote) and self.quote in text
 
     def split(self, text: str) -> pl.Series:
         """The records of `text`, which together are all of it."""
         whole = pl.Series("record", [text])
-        if '"' in text or ("\r" in text and whole.str.contains(r"\r[^\n]").item()):
+        if self.has_quote(text) or ("\r" in text and whole.str.contains(r"\r[^\n]").item()):
             records = whole.str.extract_all(self._record)[0]
         else:
             records = whole.str.split("\n", inclusive=True)[0]
@@ -63,12 +80,12 @@ class Dialect:
     def cells(self, record: str) -> list[str] | None:
         """The cells of one record, or None if its quotes are wrong."""
         record = record.rstrip("\r\n")
-        if '"' not in record:
+        if not self.has_quote(record):
             return record.split(self.separator)
         cells, position = [], 0
         while found := self._cell.match(record, position):
             quoted, bare, more = found.groups()
-            cells.append(bare if quoted is None else quoted.replace('""', '"'))
+            cells.append(bare if quoted is None else self._escape.sub(r"\1", quoted))
             if not more:
                 return cells
             position = found.end()
@@ -76,15 +93,19 @@ class Dialect:
 
     def is_blank(self, records: pl.Series) -> pl.Series:
         """Records with nothing but separators, white space and empty quotes."""
-        return records.str.contains(rf'^\s*(?:"\s*")?(?:\s*{self._mark}\s*(?:"\s*")?)*[\s\x1a]*$')
+        return records.str.contains(self._blank)
+
+    def could_be_rows(self, record: str, width: int) -> bool:
+        """Whether each line of `record` would be a row, if its quotes were ordinary characters."""
+        lines = (line for line in re.split(LINE_END, record) if line.strip())
+        return all(line.count(self.separator) == width - 1 for line in lines)
 
     def regular(self, records: pl.Series, width: int, headings: int) -> pl.Series:
         """For each record that Polars would misread, one that it will not; otherwise null.
 
         Raises `BadCell` for a record with wrong quotes, or without `width` cells.
         """
-        doubtful = records.str.contains('"', literal=True)
-        if doubtful.any():
+        if self.quote and records.str.contains(self.quote, literal=True).any():
             cell, more = self._regular_cell, f"(?:{self._mark}{self._regular_cell})"
             if width <= _MOST_REPEATS:
                 doubtful = ~records.str.contains(rf"^{cell}{more}{{{width - 1}}}[\r\n]*$")
@@ -94,42 +115,49 @@ class Dialect:
                 doubtful |= bare.str.count_matches(self.separator, literal=True) != width - 1
         else:
             doubtful = records.str.count_matches(self.separator, literal=True) != width - 1
-        rows, mended = doubtful.arg_true(), []
+        rows, rewritten, quote = doubtful.arg_true(), [], self.quote
         for row, record in zip(rows.to_list(), records.gather(rows).to_list(), strict=True):
             cells = self.cells(record)
             if cells is None or len(cells) != width:
-                raise BadCell(row, "", _fault(cells, width, headings))
-            quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells)
-            mended.append(self.separator.join(quoted))
-        return records.clear(len(records)).scatter(rows, mended).alias("regular")
+                fault = self._fault(cells, width, headings)
+                raise BadCell(row, "", fault + self._other_quoting(record, cells))
+            quoted = (quote + cell.replace(quote, 2 * quote) + quote for cell in cells)
+            rewritten.append(self.separator.join(quoted))
+        return records.clear(len(records)).scatter(rows, rewritten).alias("regular")
 
     def parse(self, records: pl.Series, width: int) -> pl.DataFrame:
         """The cells of regular records."""
         schema = {str(number): pl.String for number in range(width)}
         # Polars would take the start of a first cell for a byte-order mark or a zlib header.
-        first = pl.Series([self.separator.join(['""'] * width)])
+        first = pl.Series([self.separator.join(["_"] * width)])
         lines = pl.concat([first, records.str.strip_chars_end("\r\n"), pl.Series([""])])
         return pl.read_csv(
             lines.str.join("\n").cast(pl.Binary).item(),
             has_header=False,
             separator=self.separator,
+            quote_char=self.quote or None,
             schema=schema,
             empty_string_is_null=False,
         )[1:]
 
-
-def _fault(cells: list[str] | None, width: int, headings: int) -> str:
-    if cells is None:
-        return (
-            "has a quote that is not closed where its cell ends. "
-            'Close it, and write a quote inside a quoted cell twice ("").'
+    def _fault(self, cells: list[str] | None, width: int, headings: int) -> str:
+        if cells is None:
+            return "has a quote that is not closed where its cell ends. Close it, or escape it."
+        count = len(cells)
+        norm = f"the header has {width}" if width == headings else f"the other rows have {width}"
+        remedy = (
+            "Put quotes around a cell that holds the separator."
+            if count > width
+            else "Add the missing separators, or put quotes around a cell that holds a line break."
         )
-    count = len(cells)
-    norm = f"the header has {width}" if width == headings else f"the other rows have {width}"
-    remedy = (
-        "Put quotes around a cell that holds the separator."
-        if count > width
-        else "Add the missing separators, put quotes around a cell that holds a line break, "
-        "or take the line out if it is not a row."
-    )
-    return f"has {count} cell{'s' * (count != 1)}, but {norm}. {remedy}"
+        return f"has {count} cell{'s' * (count != 1)}, but {norm}. {remedy}"
+
+    def _other_quoting(self, record: str, cells: list[str] | None) -> str:
+        """Advice on the `quote` setting that may read a faulty record."""
+        if self.quote == '"' and '\\"' in record and self._quoting != "backslash":
+            return ' If the file writes a quote inside a cell as \\", set `quote = "backslash"`.'
+        if self.has_quote(record) and (cells is None or self.quote not in "".join(cells)):
+            return NO_QUOTING
+        if self.quote != "'" and any(cell.startswith("'") for cell in cells or ()):
+            return ' If the file puts cells in single quotes, set `quote = "single"`.'
+        return ""

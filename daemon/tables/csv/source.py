@@ -1,95 +1,100 @@
-"""CSV and its kin, plain or gzipped. The outputs hold each row exactly as the file spells it."""
+"""CSV and its kin. The outputs hold each row exactly as the file spells it."""
 
 from __future__ import annotations
 
 import codecs
-import gzip
-import io
 import itertools
-import re
-import statistics
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
 from twinless.daemon.tables import heading
-from twinless.daemon.tables.columns import check_width
-from twinless.daemon.tables.csv.records import LINE_END, MAX_RECORD_CHARS, Dialect
+from twinless.daemon.tables.csv.footer import footer_start
+from twinless.daemon.tables.csv.packing import Packing
+from twinless.daemon.tables.csv.records import LINE_END, MAX_RECORD_CHARS, NO_QUOTING
+from twinless.daemon.tables.csv.top import count_lines, find_top
 from twinless.daemon.tables.files import FileSource
-from twinless.daemon.tables.store import Store
+from twinless.daemon.tables.opening import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
+from twinless.daemon.tables.spec import MAX_FOOTER_LINES, kind_of
+from twinless.daemon.tables.store import Columns, DerivedStore, Store
 from twinless.daemon.tables.values import BadCell, refuse, rewrite
 from twinless.protocol.errors import InputError
 from twinless.protocol.rows.table import Positions
 
 BLOCK_BYTES = 2**22
+#: Blank rows may outnumber the others by so many. A sheet of a spreadsheet has a quarter of it.
+MAX_BLANK_ROWS = 2**22
 #: The header must end within this many characters.
 _TOP_CHARS = 2**20
-_SEPARATORS = ",;\t|"
-_OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst"}
-_BOM = "\ufeff"
-
-
-@dataclass(frozen=True)
-class _Top:
-    """What the start of a file says about the rest."""
-
-    dialect: Dialect
-    #: All up to the end of the header.
-    text: str
-    header: list[str]
-    #: The cells in each row: as many as in the header, but for separators at the ends of lines.
-    width: int
-
-
-class _Reparsed(Store):
-    """Keeps no cells: parsing the stored records again costs less CPU, and half the disk."""
-
-    def __init__(self, folder: Path, reparse: Callable[[int], pl.DataFrame]) -> None:
-        super().__init__(folder)
-        self._reparse = reparse
-
-    def save(self, index: int, chunk: pl.DataFrame) -> None:
-        pass
-
-    def load(self, index: int, columns: Sequence[str] | None) -> pl.DataFrame:
-        cells = self._reparse(index)
-        return cells if columns is None else cells[list(columns)]
+_OTHER_FORMATS = {
+    ".xls",
+    ".xlsb",
+    ".ods",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".avro",
+    ".orc",
+    ".feather",
+}
+_OTHER_PACKINGS = {".tar", ".tgz", ".7z", ".rar", ".lz4", ".snappy", ".br", ".z"}
+#: How spreadsheets save a number of 12 digits or more that does not fit its column.
+_SHORTENED = r"^\s*[+-]?[0-9](?:[.,]([0-9]+))?E\+([0-9]{2,3})\s*$"
 
 
 class DelimitedSource(FileSource):
+    not_a_row = "or, if the table ends above it, set `footer` to the first words of that line"
+
     def new_store(self, folder: Path) -> Store:
-        return _Reparsed(folder, self._reparse)
+        # Parsing the stored records again costs less CPU than storing cells, and half the disk.
+        return DerivedStore(folder, self._reparse)
 
     def parse(self, file: BinaryIO) -> Iterator[pl.DataFrame]:
-        if self.spec.path.suffix.lower() in _OTHER_FORMATS:
-            raise InputError("this format is not read. Save the table as CSV, Parquet or xlsx.")
-        if self.spec.path.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
-            raise InputError("give a database as a URL, sqlite:///PATH, and name its `table`.")
+        self._packing = Packing(self.spec.path, file)
+        _check_format(self._packing.inner_suffix)
         self._records = Store(self.work / "records")
-        #: The line on which the next record starts.
-        self._line = 1
-        blocks = self._blocks(file)
+        #: The lines of the first record that may be several rows between stray quotes.
+        self._swallowing: tuple[int, int] | None = None
+        self._quotes_proven = self.spec.quote is not None
+        blocks = self._blocks()
         start = ""
         while len(start) < _TOP_CHARS and (block := next(blocks, None)) is not None:
             start += block
-        self._top = top = self._find_top(start[:_TOP_CHARS])
+        self._top = top = find_top(start[:_TOP_CHARS], self.spec)
         self.header = top.header[: top.width]
-        self._line += _count_lines(top.text)
-        try:
-            for records in top.dialect.stream(itertools.chain([start[len(top.text) :]], blocks)):
-                yield self._rows(records)
-        except OverflowError:
+        # The last records are held back until it is known that they are the last.
+        held = pl.DataFrame(schema={"record": pl.String, "line": pl.Int64, "lines": pl.Int64})
+        for rows in self._filled(itertools.chain([start[len(top.text) :]], blocks)):
+            rows = pl.concat([held, rows])
+            ready = rows.height - _holding(rows["record"])
+            held = rows[ready:]
+            if ready:
+                yield self._cells(rows[:ready], last=False)
+        yield self._cells(held, last=True)
+        if self._swallowing and not self._quotes_proven:
             raise InputError(
-                f"the row at line {self._line} is longer than the limit of {MAX_RECORD_CHARS:,} "
-                "characters. Look there for a quote that is never closed."
-            ) from None
-        if not self._records.rows:
-            yield self._rows(pl.Series("record", [], pl.String))
+                "lines {} to {} may be rows of their own, or one row with line breaks in a quoted "
+                'cell. If they are one row, set `quote = "double"`.'.format(*self._swallowing)
+                + NO_QUOTING
+            )
+
+    def check_chunk(self, chunk: pl.DataFrame) -> None:
+        for name in self.layout.used if self._has_exponents else ():
+            kinds = set(map(kind_of, self.layout.cleanings.get(name, ())))
+            if not kinds & {"number", "text", "none"}:
+                fraction, exponent = chunk[name].str.extract_groups(_SHORTENED).struct.unnest()
+                zeros = exponent.cast(pl.Int32)
+                refuse(
+                    (zeros > 10) & (zeros > fraction.str.len_bytes().fill_null(0)),
+                    name,
+                    "holds a number like 1.23457E+17. A spreadsheet has cut its last digits, so "
+                    "different numbers would match. Export the column again as text. If it holds "
+                    'measurements, set its `clean` to "number"; if it holds codes, to "text".',
+                )
+        super().check_chunk(chunk)
 
     def place(self, row: int) -> str:
         return f"line {self._records.gather(np.array([row]), ['line']).item()}"
@@ -99,51 +104,33 @@ class DelimitedSource(FileSource):
         line_end = top[len(top.rstrip("\r\n")) :]
         # The source's last row may have no line end, and needs one if another row follows it.
         last_moved = self.store.rows - 1 in rows[:-1]
-        with self._create(folder, name) as file:
-            file.write(top)
+        encoder = codecs.getincrementalencoder(self.spec.encoding)()
+        with self._packing.create(folder, name) as file:
+            file.write(encoder.encode(top))
             for chunk in self._records.stream(rows):
                 records = chunk["record"]
                 if last_moved:
                     ended = records.str.ends_with("\n") | records.str.ends_with("\r")
                     records = rewrite(records, ~ended, lambda record: record + line_end)
-                file.write(records.str.join("").item())
+                file.write(encoder.encode(records.str.join("").item()))
+            file.write(encoder.encode("", final=True))
 
-    @property
-    def _gzipped(self) -> bool:
-        return self.spec.path.suffix.lower() == ".gz"
-
-    def _create(self, folder: Path, name: str) -> IO[str]:
-        plain = self.spec.path.with_suffix("") if self._gzipped else self.spec.path
-        path = folder / (name + (plain.suffix.lower() or ".csv"))
-        if self._gzipped:
-            # Higher levels cost several times the CPU for a tenth less.
-            packed = gzip.GzipFile(f"{path}.gz", "wb", compresslevel=1, mtime=0)
-            return io.TextIOWrapper(packed, self.spec.encoding, newline="")
-        return path.open("w", encoding=self.spec.encoding, newline="")
-
-    def _blocks(self, file: BinaryIO) -> Iterator[str]:
+    def _blocks(self) -> Iterator[str]:
         try:
-            yield from codecs.iterdecode(self._bytes(file), self.spec.encoding)
+            yield from self._decoded()
         except UnicodeError:
             raise InputError(
-                f"line {self._undecodable_line(file)} is not {self.spec.encoding} text. Set "
+                f"line {self._undecodable_line()} is not {self.spec.encoding} text. Set "
                 '`encoding` to the file\'s own, such as "utf-8", "cp1252", "gb18030" or "utf-16".'
             ) from None
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise InputError(
-                "this is not a complete gzip file. Copy it again, or drop .gz from its name."
-            ) from None
 
-    def _bytes(self, file: BinaryIO) -> Iterator[bytes]:
-        file.seek(0)
-        stream = gzip.GzipFile(fileobj=file) if self._gzipped else file
-        while block := stream.read(BLOCK_BYTES):
-            yield block
+    def _decoded(self) -> Iterator[str]:
+        return codecs.iterdecode(self._packing.blocks(BLOCK_BYTES), self.spec.encoding)
 
-    def _undecodable_line(self, file: BinaryIO) -> int:
+    def _undecodable_line(self) -> int:
         line = 1
         try:
-            for text in codecs.iterdecode(self._bytes(file), self.spec.encoding):
+            for text in self._decoded():
                 line += text.count("\n")
         except UnicodeDecodeError as error:
             line += error.object[: error.start].decode(error.encoding, "ignore").count("\n")
@@ -151,40 +138,40 @@ class DelimitedSource(FileSource):
             pass
         return line
 
-    def _find_top(self, text: str) -> _Top:
-        mark = _BOM if text.startswith(_BOM) else ""
-        text = text.removeprefix(mark)
-        stated = re.match(r'"?sep=([^\w"\r\n\x80-\U0010ffff])"?\W*?[\r\n]', text)
-        tops, firsts = [], []
-        for separator in self.spec.separator or (stated[1] if stated else _SEPARATORS):
-            dialect = Dialect(separator)
-            records = dialect.split(text)[: 2 * heading.TOP_ROWS].to_list()
-            rows = [dialect.cells(record) or [] for record in records]
-            firsts += [row for row in rows if len(row) > 1][:1]
-            if (index := heading.find_header(rows, self.spec)) is not None:
-                # A real separator splits the header, and a wrong one may split a later cell.
-                doubt = (len(rows[index]) == 1, index, -len(rows[index]))
-                tops.append((doubt, dialect, records[: index + 1], rows[:index], rows[index:]))
-        if not tops:
-            raise heading.no_header(
-                firsts, self.spec, "Check `id`, and the file's `separator` and `encoding`."
-            )
-        _, dialect, records, title, (header, *body) = min(tops, key=lambda top: top[0])
-        check_width(len(header))
-        heading.check_title(title, header, f"line {_count_lines(''.join(records[:-1])) + 1}")
-        return _Top(dialect, mark + "".join(records), header, _width(header, body))
-
-    def _rows(self, records: pl.Series) -> pl.DataFrame:
-        """Store `records`, with their lines, and return their cells."""
-        top = self._top
-        spans = records.str.count_matches(LINE_END).cast(pl.Int64)
-        lines = spans.cum_sum() - spans + self._line
-        self._line += int(spans.sum())
-        rows = pl.DataFrame({"record": records, "line": lines})
-        rows = rows.filter(~top.dialect.is_blank(records))
+    def _filled(self, blocks: Iterable[str]) -> Iterator[pl.DataFrame]:
+        """The records that are not blank, each with its first line and its count of line ends."""
+        dialect, line, surplus = self._top.dialect, 1 + count_lines(self._top.text), 0
         try:
-            regular = top.dialect.regular(rows["record"], top.width, len(top.header))
-            rows = rows.with_columns(regular)
+            for records in dialect.stream(blocks):
+                spans = records.str.count_matches(LINE_END).cast(pl.Int64)
+                starts = spans.cum_sum() - spans + line
+                rows = pl.DataFrame({"record": records, "line": starts, "lines": spans})
+                rows = rows.filter(~dialect.is_blank(records))
+                line += int(spans.sum())
+                surplus += len(records) - 2 * rows.height
+                if surplus > MAX_BLANK_ROWS and self._packing.packed:
+                    raise InputError(
+                        f"blank rows outnumber the others by more than the limit of "
+                        f"{MAX_BLANK_ROWS:,}. Take them out, or unpack the file first."
+                    )
+                yield rows
+        except OverflowError:
+            raise InputError(
+                f"the row at line {line} is longer than the limit of {MAX_RECORD_CHARS:,} "
+                f"characters. Look there for a quote that is never closed.{NO_QUOTING}"
+            ) from None
+
+    def _cells(self, rows: pl.DataFrame, last: bool) -> pl.DataFrame:
+        """Store `rows` and return their cells. The `last` rows of the file may end in a footer."""
+        top, lines, footer = self._top, rows["line"], self.spec.footer
+        try:
+            if last and footer:
+                rows = rows[
+                    : footer_start(rows["record"].to_list(), footer, top.dialect, top.width)
+                ]
+            rows = rows.with_columns(
+                top.dialect.regular(rows["record"], top.width, len(top.header))
+            )
             cells = self._parse(rows)
             for extra in cells.get_columns()[len(self.header) :]:
                 refuse(
@@ -194,34 +181,62 @@ class DelimitedSource(FileSource):
                     "Put quotes around a cell that holds the separator.",
                 )
         except BadCell as bad:
-            raise InputError(f"line {rows['line'][bad.row]} {bad}") from None
+            explained = "`quote" in str(bad) or "`footer" in str(bad)
+            advice = (
+                self._footer_advice(rows["record"][bad.row :]) if last and not explained else ""
+            )
+            raise InputError(f"line {lines[bad.row]} {bad}{advice}") from None
         cells = cells[:, : len(self.header)]
         if (row := heading.repeated_header(cells, self.header, self.spec)) is not None:
-            raise heading.header_again(f"line {rows['line'][row]}")
-        self._records.append(rows)
+            raise heading.header_again(f"line {lines[row]}")
+        self._look_for_stray_quotes(rows)
+        self._has_exponents = rows["record"].str.contains("E+", literal=True).any()
+        self._records.append(rows.drop("lines"))
         return cells
+
+    def _footer_advice(self, rest: pl.Series) -> str:
+        """For a fault in the first of the `rest` of the records."""
+        if self.spec.footer:
+            return " If the table ends above it, correct `footer`."
+        if any(len(self._top.dialect.cells(record) or ()) == self._top.width for record in rest):
+            return " If the table ends above it, set `footer` to the first words of this line."
+        return f" If the table ends above it, set `footer = {len(rest)}`."
+
+    def _look_for_stray_quotes(self, rows: pl.DataFrame) -> None:
+        """Two stray quotes make one cell of all the rows between them, and break no rule of CSV.
+
+        One line break that can only be part of a cell proves that this file does quote them.
+        """
+        if self._quotes_proven:
+            return
+        # The file's last record may lack its own line end.
+        suspects = pl.concat([rows.filter(rows["lines"] > 1), rows.tail(1)])
+        for record, line in suspects.select("record", "line").iter_rows():
+            if breaks := count_lines(record.rstrip("\r\n")):
+                if not self._top.dialect.could_be_rows(record, self._top.width):
+                    self._quotes_proven = True
+                    return
+                self._swallowing = self._swallowing or (line, line + breaks)
 
     def _parse(self, rows: pl.DataFrame) -> pl.DataFrame:
         return self._top.dialect.parse(rows["regular"].fill_null(rows["record"]), self._top.width)
 
-    def _reparse(self, index: int) -> pl.DataFrame:
+    def _reparse(self, index: int, columns: Columns) -> pl.DataFrame:
         cells = self._parse(self._records.load(index, None))[:, : len(self.header)]
         cells.columns = list(self.layout.names)
-        return cells
+        return cells if columns is None else cells[list(columns)]
 
 
-def _width(header: list[str], body: list[list[str]]) -> int:
-    """Separators may trail the header alone, or every row alone.
-
-    One row with an empty cell too many is a fault all the same: its cells may have shifted.
-    """
-    widths = [len(row) for row in body if "".join(row).strip()] or [len(header)]
-    usual = statistics.mode(widths)
-    if len(header) in widths or "".join(header[usual:]).strip():
-        return len(header)
-    check_width(usual)
-    return usual
+def _holding(records: pl.Series) -> int:
+    """How many of the latest `records` may be a footer, which is a few short lines."""
+    sizes = records.tail(MAX_FOOTER_LINES).str.len_bytes().cast(pl.Int64).cum_sum(reverse=True)
+    return int((sizes <= 2**20).sum())
 
 
-def _count_lines(text: str) -> int:
-    return len(re.findall(LINE_END, text))
+def _check_format(suffix: str) -> None:
+    if suffix in _OTHER_FORMATS:
+        raise InputError("this format is not read. Save the table as CSV, Parquet or xlsx.")
+    if suffix in (*_OTHER_PACKINGS, *PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES):
+        raise InputError("a table that is packed like this is not read. Unpack it first.")
+    if suffix in (".db", ".sqlite", ".sqlite3"):
+        raise InputError("give a database as a URL, sqlite:///PATH, and name its `table`.")

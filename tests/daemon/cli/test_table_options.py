@@ -7,7 +7,7 @@ from twinless.daemon.local.stems import name_parties
 from twinless.daemon.tables.spec import DateCleaning, Greatest, NumberCleaning, PhoneCleaning
 from twinless.protocol.errors import InputError
 
-OPTIONS = ("columns", "bags", "clean", "empty", "encoding", "separator", "sheet")
+OPTIONS = ("columns", "bags", "clean", "empty", "encoding", "separator", "quote", "footer", "sheet")
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def test_every_format_gives_the_rows_in_the_order_of_their_ids_bytes(
         path = tmp_path / f"table.{name}"
         write(pl.DataFrame({"id": ids, "a": [f"of\n{one}" for one in ids]}), path)
         aligned = Read(path, tmp_path / name).write_aligned(*sorted(map(ids.index, common)))
-        table = Read(aligned, tmp_path / "again")
+        table = Read(aligned, tmp_path / "again", clean={"a": "none"})
         assert (table.ids, table.cells) == (common, [(f"of\n{one}",) for one in common])
 
 

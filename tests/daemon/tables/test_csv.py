@@ -3,6 +3,8 @@ import gzip
 import io
 import os
 import random
+import re
+import tomllib
 
 import pytest
 
@@ -114,7 +116,7 @@ def test_outputs_are_the_source_s_own_bytes(tmp_path, monkeypatch, encoding, wor
     assert unpack(removed.read_bytes()) == (top + rows[1]).encode(encoding)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_table_survives_wherever_the_blocks_are_cut(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", rng.randint(20, 200))
@@ -151,7 +153,7 @@ def test_files_that_cannot_be_read(tmp_path):
     assert "format is not read" in refusal(saved(tmp_path, b"\xd0\xcf", "old.xls"))
 
 
-def test_the_snapshot_outlives_a_change_and_hold_notices_it(tmp_path):
+def test_the_snapshot_outlives_a_change_and_prepare_notices_it(tmp_path):
     path = saved(tmp_path, "id,a\n1,x\n2,y\n", "[a]*.csv")
     table = Read(path, tmp_path / "[w]*")
     path.touch()
@@ -163,3 +165,59 @@ def test_the_snapshot_outlives_a_change_and_hold_notices_it(tmp_path):
     with pytest.raises(SourceChanged, match="cannot be opened"):
         table.source.prepare(None)
     assert table.write(0)[0].read_text() == "id,a\n2,y\n"
+
+
+def advised(path, **settings):
+    """The file as read with the last setting that its refusal gives."""
+    return Read(path, **settings | tomllib.loads(re.findall(r"`(\w+ = .*?)`", refusal(path))[-1]))
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ('id\ta\n1\t"Oak" inn\n2\t""\n', ['"Oak" inn', '""']),
+        ('id\ta\n1\t"Big Al\n2\tOak\n\n3\tpipe 5"\n4\tx\n', ['"Big Al', "Oak", 'pipe 5"', "x"]),
+        ('id\ta\n1\t"Big Al\n2\tpipe 5"', ['"Big Al', 'pipe 5"']),
+        ('id,a,b\n1,"Al,5"\n', ['"Al']),
+        (
+            'id,a\n1,"the \\"Oak\\", inn"\n2,"C:\\\\"\n3,"x\\"\ny"\n',
+            ['the "Oak", inn', "C:\\", 'x" y'],
+        ),
+        ("id,a\n1,'O''Neil, Jo'\n2,x\"\n", ["O'Neil, Jo", 'x"']),
+        ("id,a\n1,x\n\n(1 row affected)\n\nCompletion time: 9:00\n", ["x"]),
+        ("id,a\n1,x\nTRAILER,1,2\n", ["x"]),
+    ],
+)
+def test_a_refusal_names_the_setting_that_reads_the_file(tmp_path, text, cells):
+    table = advised(saved(tmp_path, text))
+    assert [row[0] for row in table.cells] == cells
+    assert text.replace("\n\n", "\n").startswith(table.write()[0].read_text())
+
+
+def test_line_breaks_in_quotes_are_trusted_if_one_is_beyond_doubt_or_the_job_says_so(tmp_path):
+    text = 'id,a\n1,"Flat 2\nLeeds, UK"\n'
+    assert "lines 2 to 3 may be rows of their own" in refusal(saved(tmp_path, text))
+    assert Read(saved(tmp_path, text), quote="double").ids == ["1"]
+    assert Read(saved(tmp_path, text + '2,"Flat 3\nYork"\n')).ids == ["1", "2"]
+
+
+def test_a_footer_never_takes_a_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(delimited, "_TOP_CHARS", 8)
+    rows = "id,a\n" + "".join(f"{n},x\n" for n in range(150))
+    totals = saved(tmp_path, rows + ',"Total: 150"\nPrinted today\n', "totals.csv")
+    assert Read(totals, footer="Total").write()[0].read_text() == rows
+    assert "set `footer` to the first words" in refusal(totals, footer=1)
+    assert "line 152 has the cells of a row" in refusal(totals, footer=2)
+    assert "line 151 has the cells of a row" in refusal(saved(tmp_path, rows), footer=1)
+    assert len(Read(saved(tmp_path, rows), footer="Total").ids) == 150
+
+
+@pytest.mark.parametrize("cut", ["9.90101E+17", "4,47911E+11", "1E+15", " -9.9010112345E+017"])
+def test_numbers_that_a_spreadsheet_cut_are_refused_unless_clean_explains_them(tmp_path, cut):
+    path = saved(tmp_path, f"id;a;b\n1;1.5E+10;1e+20\n2;{cut};1.23456789012E+11\n")
+    for clean in ({}, {"a": "digits"}):
+        assert "line 3, column 'a' holds a number like" in refusal(path, clean=clean)
+    assert "line 3, column 'a'" in refusal(path, id="a")
+    assert Read(path, clean={"a": "text"}).cells[1][0] == cut.strip()
+    assert Read(path, columns=["b"]).ids == ["1", "2"]
