@@ -57,7 +57,9 @@ class PolarsInput:
                 f"column {objects[0]!r} holds Python objects, which cannot be compared. "
                 "Make it text, or choose other `columns`."
             )
-        frame.drop(pl.selectors.object()).write_parquet(scratch)
+        # Nor has it integers of 128 bits.
+        long = pl.col(pl.Int128, pl.UInt128).cast(pl.String)
+        frame.drop(pl.selectors.object()).with_columns(long).write_parquet(scratch)
 
     def split(self, folder: Path) -> tuple[Any, Any]:
         gone = self.removed_mask(folder)

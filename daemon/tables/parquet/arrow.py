@@ -56,7 +56,7 @@ def text_bytes(array: pa.Array) -> Positions:
     """The length of each text. For other types it is the mean size."""
     if pa.types.is_dictionary(array.type):
         indices = pl.Series(array.indices).cast(pl.Int64).fill_null(-1).to_numpy()
-        return np.append(text_bytes(array.dictionary), 0)[indices]
+        return np.append(text_bytes(array.dictionary), 0).take(indices)
     if array.type in _TEXTS + _BYTES:
         lengths = pc.binary_length(array.cast(widened(array.type)))
         return pl.Series(lengths).fill_null(0).to_numpy()

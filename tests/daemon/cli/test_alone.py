@@ -76,7 +76,7 @@ def test_shared_options_stand_before_or_after_the_command(capsys, words):
         ("serve --config none.toml", "no configuration at none.toml"),
         ("local bank.csv shop.csv --id id --out out", "error: missing option '--match'"),
         ("local bank.csv shop.csv --id id --match ordered", "error: missing option '--out'"),
-        ("local bank.csv . --id id --match ordered --dry-run", "a folder or a pipe"),
+        ("local bank.csv /dev/null --id id --match ordered --dry-run", "a pipe or a device"),
         ("local bank.csv shop.csv --id id --match ordered --out shop.csv/o", "not a folder"),
         ("broker-config mill farm", "TWINLESS_PASSWORD_MILL"),
         ("broker-config --shovel amqps://u:hunter2@mq?a=b", "--shovel PEER=URL"),
