@@ -11,7 +11,7 @@ demo: .venv/.product
 	@$(BIN)/twinless demo
 
 test: .venv/.dev
-	@tests/support/get-servers rabbitmq postgresql mariadb
+	@tests/support/get-servers rabbitmq postgresql mariadb chromium
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 # The tests with the oldest version of each dependency that pyproject.toml allows. Needs uv.

@@ -36,13 +36,12 @@ def _of_result(review: Review) -> Iterator[Disclosure]:
     if summary.leader != me:
         yield f"How many more duplicates {me}'s limit allowed", [summary.leader]
     if found := len(review.rows):
-        text = f"Which rows are duplicates ({found:,}) and of which row, so that they match at {me}"
-        yield text, job.parties
+        yield f"Which rows are duplicates ({found:,}), and which row each one matches", job.parties
         if summary.leader == me:
             yield f"Which row of each group stays, which hints at {me}'s keep rule", job.parties
         yield f"Which duplicates {me} held back, if any, but not why", job.parties
     else:
-        yield "That no common rows are duplicates", job.parties
+        yield "That the run found no duplicates", job.parties
 
 
 def _of_values(review: Review) -> Iterator[Disclosure]:
@@ -54,7 +53,7 @@ def _of_values(review: Review) -> Iterator[Disclosure]:
     elif compared:
         sharing = {f"the shared bag “{name}”": bag.peers for name, bag in job.shared_bags.items()}
     for where, parties in sharing.items():
-        yield f"What the duplicates imply, given its own values, about {me}'s in {where}", parties
+        yield f"What its own values and the duplicates imply about {me}'s in {where}", parties
     if compared and job.method == "classic":
         yield f"Which common rows repeat within {me}'s own columns", job.parties
         for where in sharing:

@@ -1,6 +1,6 @@
 """The sizes of a run's groups, and the few groups that its report shows."""
 
-import zlib
+import random
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -74,11 +74,11 @@ def _sizes(sizes: Positions) -> dict[str, int]:
 
 def _sample(review: Review, besides: Positions) -> Positions:
     """The twins of rows drawn at random, the same for one run. Rows that wait are drawn first."""
-    random = np.random.default_rng(zlib.crc32(review.summary.run.encode()))
+    draw = random.Random(review.summary.run).sample
     others = ~np.isin(review.twins, besides)
     drawn: list[int] = []
     for pool in (review.twins[others & review.planned], review.twins[others & ~review.planned]):
-        drawn += random.choice(pool, min(len(pool), 10 * SAMPLED), replace=False).tolist()
+        drawn += pool[draw(range(len(pool)), min(len(pool), 10 * SAMPLED))].tolist()
     return np.sort(np.array(list(dict.fromkeys(drawn))[:SAMPLED], np.int64))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from twinless.daemon.settings.config import Job
 from twinless.daemon.tables.spec import (
+    Cleaning,
     DateCleaning,
     Greatest,
     Least,
@@ -12,14 +13,13 @@ from twinless.daemon.tables.spec import (
     PhoneCleaning,
     Step,
     fold_name,
+    kind_of,
 )
 
+_IGNORED = {"case": ["letter case"], "accents": ["accents"], "words": ["punctuation", "word order"]}
 _KINDS = {
     "text": "as text",
     "none": "exactly as written",
-    "case": "ignoring letter case",
-    "accents": "ignoring accents",
-    "words": "ignoring punctuation and word order",
     "digits": "by its digits alone",
     "number": "as a number",
     "date": "as a date",
@@ -62,8 +62,8 @@ def keep(job: Job) -> str:
 
 def columns(job: Job, compared: Sequence[str]) -> dict[str, list[str]]:
     """The columns, by the way in which they are compared."""
-    cleanings = {fold_name(name): "; ".join(map(_step, it)) for name, it in job.clean.items()}
-    bags = {}
+    cleanings = {fold_name(name): _chain(it) for name, it in job.clean.items()}
+    bags: dict[str, str] = {}
     if job.match == "ordered":
         for name, members in job.bags.items():
             bags |= dict.fromkeys(map(fold_name, members), f"; in any order (bag “{name}”)")
@@ -75,6 +75,13 @@ def columns(job: Job, compared: Sequence[str]) -> dict[str, list[str]]:
         way = cleanings.get(fold_name(name), _KINDS["text"]) + bags.get(fold_name(name), "")
         ways[way[0].upper() + way[1:]].append(name)
     return ways
+
+
+def _chain(cleaning: Cleaning) -> str:
+    ways = [_step(step) for step in cleaning if kind_of(step) not in _IGNORED]
+    if ignored := [what for step in cleaning for what in _IGNORED.get(kind_of(step), ())]:
+        ways.append(f"ignoring {listed(ignored)}")
+    return "; ".join(ways)
 
 
 def _step(step: Step) -> str:
