@@ -52,7 +52,7 @@ def test_each_cell_has_its_own_type_and_keeps_it(workbook, date_1904):
         ("#N/A", "#N/A"),
         ("#DIV/0!", "#DIV/0!"),
         (None, ""),
-        (" a\nb ", "a\nb"),
+        (" a\nb ", "a b"),
         ((MOMENT.date(), "dd/mm/yyyy"), "2020-01-02"),
         ((MOMENT, "yyyy-mm-dd hh:mm"), "2020-01-02 03:04:05.5"),
         ((dt.time(3, 4), "hh:mm"), "03:04:00"),
