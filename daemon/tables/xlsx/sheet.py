@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from twinless.daemon.tables.cleaning import clean
 from twinless.daemon.tables.values import as_text
 from twinless.daemon.tables.xlsx import dates
 from twinless.daemon.tables.xlsx.cells import SCHEMA, Kind, Range, check_area, unreadable
@@ -34,8 +35,8 @@ class Sheet:
         blank = pl.DataFrame([(0, 0, 0, Kind.TEXT, "")], SCHEMA, orient="row")
         #: As `SCHEMA`, with each cell's canonical `text`, and its `number` unless that is a date.
         self.cells = self._with_text(pl.concat([blank, cells]).rechunk())
-        filled = (self.cells["text"].str.strip_chars() != "").to_numpy()
-        #: The rows that hold more than white space in a cell of their own.
+        filled = (clean(self.cells["text"]) != "").to_numpy()
+        #: The rows that hold more than spaces and invisible characters in a cell of their own.
         self.filled_rows = np.flatnonzero(filled[self.grid].any(axis=1))
 
     def column(self, field: str, rows: Positions, index: int) -> pl.Series:

@@ -19,6 +19,7 @@ from twinless.daemon.tables.files import FileSource
 from twinless.daemon.tables.spec import NumberCleaning, fold_name
 from twinless.daemon.tables.store import chunk_rows
 from twinless.daemon.tables.xlsx.cells import CellReader, Kind
+from twinless.daemon.tables.xlsx.footer import check_last_row, without_footer
 from twinless.daemon.tables.xlsx.sheet import Sheet
 from twinless.daemon.tables.xlsx.workbook import Workbook
 from twinless.daemon.tables.xlsx.writing import write_workbook
@@ -32,6 +33,8 @@ _BROKEN = (BadZipFile, zlib.error, EOFError, RuntimeError, ExpatError, LookupErr
 
 
 class WorkbookSource(FileSource):
+    not_a_row = "or, if the table ends above it, set `footer` to the first words of that row"
+
     def parse(self, file: BinaryIO) -> Iterator[pl.DataFrame]:
         try:
             self._sheet, header_row = self._open(Workbook(file))
@@ -41,19 +44,21 @@ class WorkbookSource(FileSource):
             ) from None
         #: The title's and the header's places on the sheet, from 0.
         self._top = np.arange(header_row + 1)
-        rows = self._sheet.filled_rows
-        #: Each data row's place.
-        self._rows = rows[rows > header_row]
-        self._check_calculated(np.concatenate([self._top, self._rows]))
+        self._check_calculated(self._top)
         *title, self.header = self._sheet.text(self._top).rows()
         heading.check_title(title, self.header, f"row {header_row + 1}")
         layout = resolve(self.spec, self.header)
+        rows = self._sheet.filled_rows[self._sheet.filled_rows > header_row]
+        #: Each data row's place.
+        self._rows = without_footer(self._sheet, rows, self.spec.footer, layout)
+        self._check_calculated(self._rows)
         step = chunk_rows(len(self.header))
         for start in range(0, max(len(self._rows), 1), step):
             chunk = self._chunk(self._rows[start : start + step], layout)
             if (row := heading.repeated_header(chunk, self.header, self.spec)) is not None:
                 raise heading.header_again(self.place(start + row))
             yield chunk
+        check_last_row(self._sheet, self._rows, layout)
 
     def place(self, row: int) -> str:
         return f"row {self._rows[row] + 1}"

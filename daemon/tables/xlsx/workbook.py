@@ -13,7 +13,7 @@ from zipfile import ZipFile
 
 from twinless.protocol.errors import InputError
 
-#: A workbook may expand to this many times its size. Real ones expand some 5 to 30 times.
+#: A workbook may expand to this many times its size. An ordinary one expands about 10 times.
 MAX_EXPANSION = 100
 #: However small it is, it may unzip to this many bytes,
 FREE_XML_BYTES = 2**25

@@ -168,6 +168,28 @@ def test_cleaning_tells_typed_cells_from_text(workbook):
     assert table.cells == [("1.234", "2020-01-02"), ("1234", "2020-01-02")]
 
 
+def test_a_footer_is_passed_over_and_left_out_of_the_outputs(workbook):
+    table = [["id", "a"], [1, 5], [2, 6], ["\u200b", "\xa0"]]
+    for footer, below in [
+        ("Total sum", [["Total", "sum"], [], ["Printed today", "=NOW()"]]),
+        ("Total", []),
+        (2, [[None, "=SUM(B2:B3)"], [], [None, "Printed today"]]),
+    ]:
+        read = Read(workbook(*table, *below), footer=footer)
+        assert read.ids == ["1", "2"]
+        assert len(contents(read.write()[0])) == 3
+    assert "row 3 has an ID, but `footer = 1`" in refusal(workbook(*table), footer=1)
+    assert "set `footer`" in refusal(workbook(*table, [None, 11]))
+
+
+def test_a_total_below_numeric_ids_is_not_taken_for_a_row(workbook):
+    path = workbook(["id", "a"], [1, 5], [2, 6], ["Summe", 11])
+    assert "row 4 has a word in column 'id'" in refusal(path)
+    assert Read(path, footer="Summe").ids == ["1", "2"]
+    assert Read(path, clean={"id": "text"}).ids == ["1", "2", "Summe"]
+    assert Read(workbook(["id", "a"], [1, 5], [2, 6], ["A3", 7])).ids == ["1", "2", "A3"]
+
+
 def test_a_header_alone_is_a_table_without_rows(workbook):
     table = Read(workbook(["id", "a"]))
     assert table.snapshot.rows == 0
