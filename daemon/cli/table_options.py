@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 from twinless.daemon.settings.validation import validate
-from twinless.daemon.tables.spec import Kind, TableSpec, fold_name
+from twinless.daemon.tables.spec import CleaningKind, TableSpec, fold_name
 from twinless.protocol.errors import InputError
 
-CLEANINGS = get_args(Kind)
+CLEANINGS = get_args(CleaningKind)
 
 
 def table_specs(

@@ -10,7 +10,7 @@ import polars as pl
 from twinless.daemon.tables.cleaning import clean
 from twinless.daemon.tables.cleaning.dates import ISO_DATE
 from twinless.daemon.tables.cleaning.numbers import PLAIN_NUMBER
-from twinless.daemon.tables.spec import Cleaning, Kind, kind_of
+from twinless.daemon.tables.spec import Cleaning, CleaningKind, kind_of
 from twinless.daemon.tables.values import refuse
 from twinless.protocol.rows.table import Positions
 
@@ -75,7 +75,7 @@ class Ranking:
             return
         numbers, dates = text.str.contains(PLAIN_NUMBER), text.str.contains(ISO_DATE)
         local = text.str.contains(_LOCAL_SPELLING) & ~text.str.contains(_TIME)
-        kinds: dict[Kind, pl.Series] = {
+        kinds: dict[CleaningKind, pl.Series] = {
             "number": numbers,
             "date": dates,
             "text": ~(numbers | dates | local),

@@ -93,8 +93,8 @@ class Least(Settings):
 
 
 #: "text" is the default, which every other kind but "none" starts from.
-Kind = Literal["text", "none", "case", "accents", "words", "digits", "number", "date"]
-Step = Kind | DateCleaning | NumberCleaning | PhoneCleaning
+CleaningKind = Literal["text", "none", "case", "accents", "words", "digits", "number", "date"]
+Step = CleaningKind | DateCleaning | NumberCleaning | PhoneCleaning
 
 
 def _chain(given: tuple[Step, ...]) -> tuple[Step, ...]:
