@@ -37,6 +37,13 @@ class PartyTransaction:
     def _staging(self) -> Path:
         return self._output / f".{self._run}.partial"
 
+    @property
+    def _promise_file(self) -> Path:
+        return self._work.output_marker.with_name("deletion.plan")
+
+    def _promise(self) -> bytes:
+        return self._promise_file.read_bytes() if self._promise_file.exists() else b""
+
     def commanded(self) -> Positions:
         return self._ledger.commanded()
 
@@ -54,10 +61,10 @@ class PartyTransaction:
         self._write_commands(removed_ids.filter(named))
         self._ledger.prepare(removal.removed[named])
         sync_folder(self._staging)
-        self._source.prepare(removal)
+        write_whole(self._promise_file, self._source.prepare(removal.removed, removal.twins))
 
     def recover(self) -> None:
-        self._source.recover()
+        self._source.recover(self._promise())
 
     def roll_back(self) -> None:
         if not self._work.output_marker.exists():
@@ -71,7 +78,7 @@ class PartyTransaction:
 
     def commit(self, summary: Summary) -> Summary:
         """Safe to repeat. Returns the summary with the place of the outputs."""
-        self._source.commit()
+        self._source.commit(self._promise())
         self._ledger.commit()
         final = self._output / self._run
         summary = summary.model_copy(update={"output": str(final)})

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from twinless.protocol.rows.table import Positions, Removal, Table
+from twinless.protocol.rows.table import Positions, Table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 class Source(Table, Protocol):
     """A table for one run. It lives in a process of its own, so every method may block.
 
-    It is made from its `TableSpec`, the run's ID and a private work folder that lasts as long as
-    the run. After a crash a new object is made on the same folder; that one may be asked to
-    `recover`, `commit` or `roll_back` without `read`.
+    It is made from its `TableSpec`, the run's ID and a private work folder. Preparing a change
+    gives a *promise*: all that its commit needs, which the caller stores. After a crash a new
+    object may be asked to `recover`, `commit` or `roll_back`, without `read` or the folder's files.
     """
 
     def ids_of(self, rows: Positions) -> pl.Series:
@@ -41,14 +41,36 @@ class Source(Table, Protocol):
     def check_privileges(self) -> None:
         """Raise if the source cannot be changed as the job asks. This changes nothing."""
 
-    def prepare(self, removal: Removal) -> None:
-        """Raise `SourceChanged` unless the source is as it was read; see that `commit` can work."""
+    def referenced(self, rows: Positions) -> dict[str, Positions]:
+        """By table, those of the ascending `rows` at which another row has a foreign key.
 
-    def recover(self) -> None:
-        """After a crash between `prepare` and the decision: take back what the crash let go."""
+        Empty unless the job deletes. Raises if a delete from the table could not be undone.
+        """
 
-    def commit(self) -> None:
-        """Apply what `prepare` prepared, if the job changes its source. Safe to repeat."""
+    def prepare(self, removed: Positions, twins: Positions) -> bytes:
+        """Raise `SourceChanged` unless these ascending rows are as they were read.
+
+        If the job deletes, do so in a transaction that stays open. Returns the promise, which is
+        empty if there is nothing to commit.
+        """
+
+    def archived(self, run: str) -> pl.DataFrame:
+        """The `id` (canonical) and `written` ID of each row that `run` has in the archive.
+
+        It needs no `read`, and does not depend on `apply`.
+        """
+
+    def prepare_restore(self, run: str, ids: pl.Series) -> bytes:
+        """Move back the archived rows of `run` with these canonical IDs; return the promise.
+
+        The transaction stays open, and a later `read` sees the rows through it.
+        """
+
+    def recover(self, promise: bytes) -> None:
+        """After a crash between the promise and the decision: take the locks again, if possible."""
+
+    def commit(self, promise: bytes) -> None:
+        """Keep the promise, unless the database shows that this has happened. Safe to repeat."""
 
     def roll_back(self) -> None:
-        """Let go of whatever `prepare` took, if anything. Safe to repeat."""
+        """Let go of whatever was prepared, if anything. Safe to repeat."""

@@ -13,7 +13,7 @@ import polars as pl
 
 from twinless.daemon.tables.snapshot import SnapshotSource
 from twinless.protocol.errors import InputError, SourceChanged
-from twinless.protocol.rows.table import Removal
+from twinless.protocol.rows.table import Positions
 
 #: Any file may unpack to so many bytes, plus `MAX_EXPANSION` times its own size.
 FREE_BYTES = 2**28
@@ -65,11 +65,11 @@ class PathSource(SnapshotSource):
     def content_digest(self) -> bytes:
         return self._digest
 
-    def prepare(self, removal: Removal) -> None:
+    def prepare(self, removed: Positions, twins: Positions) -> bytes:
         what = "has changed"
         try:
             if self._digest_of(self.files()) == self._digest:
-                return
+                return b""
         except OSError as error:
             what = f"cannot be opened any more ({error.strerror})"
         except InputError:

@@ -20,8 +20,8 @@ from twinless.daemon.tables.keep_rule import Ranking
 from twinless.daemon.tables.spec import Greatest, TableSpec
 from twinless.daemon.tables.store import Store
 from twinless.daemon.tables.values import BadCell, as_text, check_cells
-from twinless.protocol.errors import InputError
-from twinless.protocol.rows.table import Positions, Removal, RowId, Snapshot
+from twinless.protocol.errors import InputError, TwinlessError
+from twinless.protocol.rows.table import Positions, RowId, Snapshot
 
 #: The settings that shape what is compared, and so belong in the digest.
 _SHAPING = {
@@ -87,16 +87,29 @@ class SnapshotSource(ABC):
         """
 
     @abstractmethod
-    def prepare(self, removal: Removal) -> None: ...
+    def prepare(self, removed: Positions, twins: Positions) -> bytes: ...
 
     def check_privileges(self) -> None:  # noqa: B027
         """Nothing, for a source that is only read."""
 
-    def recover(self) -> None:  # noqa: B027
+    def referenced(self, rows: Positions) -> dict[str, Positions]:
+        return {}
+
+    def archived(self, run: str) -> pl.DataFrame:
+        return pl.DataFrame(schema={"id": pl.String, "written": pl.String})
+
+    def prepare_restore(self, run: str, ids: pl.Series) -> bytes:
+        return b""
+
+    def recover(self, promise: bytes) -> None:  # noqa: B027
         """Nothing, for a source that is only read."""
 
-    def commit(self) -> None:  # noqa: B027
-        """Nothing, for a source that is only read."""
+    def commit(self, promise: bytes) -> None:
+        if promise:
+            raise TwinlessError(
+                f"this run changes a database, but the job's `source` is now {self.label}. "
+                "Name the database again until the run has finished."
+            )
 
     def roll_back(self) -> None:  # noqa: B027
         """Nothing, for a source that is only read."""

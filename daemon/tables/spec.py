@@ -149,6 +149,8 @@ class TableSpec(Settings):
     empty: tuple[Annotated[str, AfterValidator(tidy)], ...] = ()
     keep: Keep = "first"
     apply: Literal["files", "delete"] = "files"
+    #: The table's delete and insert triggers that may run, though `undo` cannot reverse them.
+    triggers: tuple[str, ...] = ()
 
     @field_validator("encoding")
     @classmethod

@@ -21,7 +21,7 @@ SUFFIX = "_twinless_archive"
 MAX_NAME_BYTES = 63
 OWN_COLUMNS = {
     "twinless_format": "INTEGER",
-    "twinless_run": "VARCHAR(255)",
+    "twinless_run": "TEXT",
     "twinless_lacks": "TEXT",
 }
 
@@ -32,14 +32,6 @@ def archive_name(table: str) -> str:
     if len(name) > room:
         table = f"{name[: room - 9].decode(errors='ignore')}_{sha256(name).hexdigest()[:8]}"
     return table + SUFFIX
-
-
-def require_plain(database: Database, name: str) -> None:
-    if not database.is_plain(name):
-        raise InputError(
-            f"rows cannot be deleted safely from {name!r}: it is a view, a parent of other tables "
-            "or without transactions.\nUse a plain table (InnoDB in MySQL), or leave out `apply`."
-        )
 
 
 class Archive:
@@ -54,7 +46,7 @@ class Archive:
         return bool(self._database.columns(self.name))
 
     def of(self, run: str) -> Expression:
-        return self.table.c.twinless_run == run
+        return self._database.same_text(self.table.c.twinless_run, run)
 
     def has(self, run: str) -> bool:
         return self.exists() and self._database.count(self.table, self.of(run)) > 0
@@ -62,10 +54,13 @@ class Archive:
     def make_ready(self) -> None:
         """Create or widen it. Call this outside a transaction, which MySQL would commit."""
         database, name = self._database, self._database.spell(self.table)
+        database.require_plain(database.name)
         if not self.exists():
-            database.run(self._creation())
-        require_plain(database, self.name)
-        for column in self.missing_columns():
+            database.create_archive(self.name, self._creation())
+        database.require_plain(self.name)
+        missing = self.missing_columns()
+        database.allow_changes(self.name)
+        for column in missing:
             # In this order, a crash between the two steps does no harm.
             self._note_lack(column.name)
             database.run(f"ALTER TABLE {name} ADD {self._definition(column.name, column.storage)}")
@@ -75,7 +70,7 @@ class Archive:
         if not self.exists():
             self._database.check_creation(self._creation())
             return
-        require_plain(self._database, self.name)
+        self._database.require_plain(self.name)
         if not self.missing_columns():
             self.take("", table, sa.false())
 
@@ -122,7 +117,7 @@ class Archive:
         database, name = self._database, self._database.spell(self.table)
         types = OWN_COLUMNS | {column.name: column.storage for column in self._columns}
         columns = ", ".join(self._definition(*column) for column in types.items())
-        return f"CREATE TABLE IF NOT EXISTS {name} ({columns}{database.archive_ending}"
+        return f"{name} ({columns}{database.archive_ending}"
 
     def _definition(self, name: str, storage: str) -> str:
         database = self._database

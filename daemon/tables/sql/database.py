@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import Enum
+from itertools import count
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
+from twinless.daemon.tables.sql.faults import Fault
 from twinless.protocol.errors import InputError, TwinlessError
 
 #: The longest wait for a connection, and for any one lock.
@@ -32,6 +33,8 @@ class Column:
     generated: bool
     #: Its place in the primary key, counted from 1, or 0.
     key: int
+    #: Left out of `SELECT *`, like the primary key that a hosted MySQL adds.
+    invisible: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,17 +47,10 @@ class Reference:
     pairs: Sequence[tuple[str, str]]
 
 
-class Fault(Enum):
-    """What a database's error means. Its own text is never shown, since it may quote a cell."""
-
-    LOCKED = "another transaction kept it locked. Try again once that one has ended"
-    DENIED = "the account lacks a privilege. Grant those that docs/databases.md lists"
-    FOREIGN_KEY = "a foreign key forbids it. Mend the rows at the other end of that key"
-    CLASH = "a row that came since has the same ID or unique value. Change or delete that row"
-    FULL = "the database is out of space. Free some"
-    LOST = "the connection was lost. See that the server is up, then try again"
-    UNREADABLE = "it holds text that is not UTF-8, or the file is not a sound database. Mend it"
-    OTHER = "the database refused. Look up its error code, or see the server's log"
+class DatabaseError(TwinlessError):
+    def __init__(self, text: str, fault: Fault = Fault.OTHER) -> None:
+        super().__init__(text)
+        self.fault = fault
 
 
 def table_clause(schema: str | None, name: str, columns: Sequence[str]) -> sa.TableClause:
@@ -80,12 +76,11 @@ class Database(ABC):
     archive_ending: ClassVar[str] = ")"
     #: An insert that takes its values as they are, and replaces no row.
     restoring: ClassVar[str]
-    #: Whether foreign keys must hold after each row of a statement, not just at its end.
-    checks_each_row: ClassVar[bool] = False
 
     def __init__(self, url: sa.URL, table: str) -> None:
         #: The table as the job names it.
         self.label = table
+        self._temporary = count()
         self.connection = self._connect(url.set(drivername=self.driver))
         with self.explaining("open"):
             self.set_up()
@@ -140,8 +135,10 @@ class Database(ABC):
                 raise
             code = self.code(cause)
             fault = self.faults.get(code, Fault.OTHER)
-            raise TwinlessError(
-                f"cannot {action} the table {self.label!r} ({code}): {fault.value}."
+            if constraint := self.constraint(cause):
+                code += f", constraint {constraint!r}"
+            raise DatabaseError(
+                f"cannot {action} the table {self.label!r} ({code}): {fault.value}.", fault
             ) from None
 
     def run(self, sql: str) -> sa.CursorResult[Any]:
@@ -168,12 +165,12 @@ class Database(ABC):
         query = sa.select(sa.func.count()).select_from(table).where(condition)
         return self.connection.execute(query).scalar_one()
 
-    def digest_of(self, table: sa.FromClause, columns: Sequence[str]) -> Expression:
-        return self.digest([table.c[name] for name in columns])
+    def digest_of(self, table: sa.FromClause, columns: Sequence[Column]) -> Expression:
+        return self.digest([table.c[column.name] for column in columns])
 
-    def gather(self, name: str, digests: Digests) -> sa.Select[Any]:
+    def gather(self, digests: Digests) -> sa.Select[Any]:
         """Put distinct digests into a temporary table, and give the query that lists them."""
-        table = table_clause(None, f"twinless_{name}", ["digest"])
+        table = table_clause(None, f"twinless_digests_{next(self._temporary)}", ["digest"])
         self.run(
             f"CREATE TEMPORARY TABLE {self.spell(table)} (digest {self.digest_type} PRIMARY KEY)"
         )
@@ -187,9 +184,52 @@ class Database(ABC):
         for batch in digests:
             self.connection.execute(table.insert(), [{"digest": digest} for digest in batch])
 
-    def check_creation(self, sql: str) -> None:
-        """Try to create a table, within a transaction that will be rolled back."""
+    def insertion(self, columns: Sequence[Column], rows: Query) -> str:
+        return self.restoring.format(
+            table=self.spell(self.table([])),
+            columns=", ".join(self.quote(column.name) for column in columns),
+            rows=self.spell(rows),
+        )
+
+    def insert(self, sql: str) -> None:
+        """Insert rows, and raise now if they would make the commit fail."""
         self.run(sql)
+
+    def delete(self, statement: sa.Delete) -> int:
+        """Delete rows at which no foreign key points, and count them."""
+        return self.connection.execute(statement).rowcount
+
+    def points_at(self, child: Expression, parent: Expression) -> Expression:
+        """Compare two cells as a foreign key does."""
+        return parent == child
+
+    def same_text(self, cell: Expression, text: str) -> Expression:
+        return cell == text
+
+    def create_archive(self, name: str, definition: str) -> None:
+        self.run(f"CREATE TABLE IF NOT EXISTS {definition}")
+
+    def check_creation(self, definition: str) -> None:
+        """Try to create a table, within a transaction that will be rolled back."""
+        self.run(f"CREATE TABLE {definition}")
+
+    def check_statement(self, sql: str) -> None:
+        """Try a statement on no rows, within a transaction that will be rolled back."""
+        self.run(sql)
+
+    def allow_changes(self, archive: str) -> None:  # noqa: B027
+        """See that the archive's rows can be updated and deleted."""
+
+    def require_full_view(self) -> None:  # noqa: B027
+        """Raise if the server hides from this account what a delete or an undo must know."""
+
+    def require_plain(self, name: str) -> None:
+        if not self.is_plain(name):
+            raise InputError(
+                f"rows cannot be deleted safely from {name!r}: it is a view, a parent of other "
+                "tables or without transactions.\nUse a plain table (InnoDB in MySQL), or leave "
+                "out `apply`."
+            )
 
     @abstractmethod
     def engine_options(self, url: sa.URL) -> dict[str, Any]: ...
@@ -201,6 +241,10 @@ class Database(ABC):
     @abstractmethod
     def code(self, error: Any) -> str:
         """The code of a driver's error, as `faults` has it."""
+
+    @abstractmethod
+    def constraint(self, error: Any) -> str | None:
+        """The constraint that a driver's error names, if any."""
 
     @abstractmethod
     def locate(self, schema: str | None, name: str) -> tuple[str, str] | None:
@@ -220,21 +264,8 @@ class Database(ABC):
 
     @abstractmethod
     def references(self) -> list[Reference]:
-        """The foreign keys whose effects `delete` would not notice by itself."""
+        """The foreign keys that point at the table. Raises if it cannot see their rows."""
 
     @abstractmethod
-    def delete(self, statement: sa.Delete) -> int:
-        """Delete rows and count them. Raise if the commit would fail or other rows would change."""
-
-    def referenced(self, child: str) -> TwinlessError:
-        return TwinlessError(
-            f"cannot delete from {self.label!r}: a foreign key of {child!r} points at rows that "
-            "this run removes.\nPoint those rows at the kept twins, or delete them."
-        )
-
-    def side_effect(self, cause: str) -> TwinlessError:
-        return TwinlessError(
-            f"deleting from {self.label!r} would change other rows, through {cause}, and `undo` "
-            "could not bring those back.\nMove those rows, or leave out `apply` and have your own "
-            "system act on the removal commands."
-        )
+    def triggers(self) -> Sequence[tuple[str, str]]:
+        """The table's triggers and rules, each with an event such as "DELETE" that runs it."""

@@ -1,96 +1,58 @@
-"""Archive and delete rows in one transaction, which stays open until the parties have decided.
+"""Archive and delete rows in one transaction, which stays open until the parties have decided."""
 
-A row is known by two digests that the server computes: its *mark*, of the exact values of its ID,
-and its *seal*, of all its values. So no ID is ever turned into text and back, or compared under a
-collation that takes `a` for `A`.
-"""
-
-from __future__ import annotations
-
-import io
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection
 from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
-from twinless.daemon.disk import write_whole
-from twinless.daemon.tables.sql.archive import Archive, require_plain
-from twinless.daemon.tables.sql.database import Database, Expression, table_clause
-from twinless.daemon.tables.sql.reading import frames
-from twinless.protocol.errors import SourceChanged, TwinlessError
-
-PLAN_FORMAT = 1
-DIGESTS = pl.Schema({"mark": pl.String, "seal": pl.String})
+from twinless.daemon.tables.sql.database import Database, DatabaseError
+from twinless.daemon.tables.sql.faults import BAD_ROWS
+from twinless.daemon.tables.sql.promise import Promise
+from twinless.daemon.tables.sql.restoration import copy_back
+from twinless.daemon.tables.sql.target import ID_DIGEST, Target, require_undoable
+from twinless.protocol.errors import InputError, SourceChanged, TwinlessError
 
 
-def digests(database: Database, table: sa.TableClause, ids: Sequence[str]) -> list[sa.Label[Any]]:
-    mark, seal = database.digest_of(table, ids), database.digest(list(table.c))
-    return [mark.label("mark"), seal.label("seal")]
+def require_deletable(database: Database, triggers: Collection[str]) -> None:
+    require_undoable(database, triggers, "DELETE", "INSERT")
+    database.references()  # raises if the account could not see the rows that point here
 
 
-def check_privileges(database: Database) -> None:
-    """Take a deletion's steps on no rows, to try the privileges. The caller rolls them back."""
-    columns = database.columns(database.name)
-    table = database.table(columns)
-    database.gather("removed", [])
+def check_privileges(target: Target) -> None:
+    """Take a deletion's steps on no rows. The caller rolls them back."""
+    database, table = target.database, target.table
+    database.gather([])
     database.run(database.begin_writing)
     database.connection.execute(sa.select(table).where(sa.false()).with_for_update()).close()
-    Archive(database, columns).check_privileges(table)
-    database.connection.execute(table.delete().where(sa.false()))
-
-
-@dataclass(frozen=True)
-class Plan:
-    """All that a process needs to finish a deletion that another one began."""
-
-    table: str
-    ids: Sequence[str]
-    #: The `DIGESTS` of the rows as they were read.
-    removed: pl.DataFrame
-    twins: pl.DataFrame
-
-    def save(self, path: Path) -> None:
-        """A line of JSON, then the removed rows and the twins as one Arrow file."""
-        head = [PLAN_FORMAT, self.table, list(self.ids), self.removed.height]
-        rows = io.BytesIO()
-        pl.concat([self.removed, self.twins]).write_ipc(rows)
-        write_whole(path, json.dumps(head).encode() + b"\n" + rows.getbuffer())
-
-    @classmethod
-    def load(cls, path: Path) -> Plan:
-        head, _, body = path.read_bytes().partition(b"\n")
-        version, *fields = json.loads(head)
-        if version != PLAN_FORMAT:
-            raise TwinlessError(f"{path} has format {version}. Finish the run with its version.")
-        table, ids, removed = fields
-        rows = pl.read_ipc(body)
-        return cls(table, ids, rows[:removed], rows[removed:])
+    target.archive.check_privileges(table)
+    stored = [column for column in target.columns if not column.generated]
+    nothing = sa.select(*(table.c[column.name] for column in stored)).where(sa.false())
+    database.check_statement(database.insertion(stored, nothing))
+    database.check_statement(database.spell(table.delete().where(sa.false())))
 
 
 class Deletion:
     """One attempt, on one connection. It leaves its transaction open."""
 
-    def __init__(self, database: Database, plan: Plan, run: str) -> None:
-        self._database, self._plan, self._run = database, plan, run
-        require_plain(database, database.name)
-        self._columns = database.columns(database.name)
-        self._table = database.table(self._columns)
-        if not all(name in self._table.c for name in plan.ids):
-            raise SourceChanged(f"the table {database.label!r} has lost its ID. Put it back.")
-        self._archive = Archive(database, self._columns)
-        self._archive.make_ready()
-        self._removed = self._gather("removed", plan.removed)
-        self._twins = self._gather("twins", plan.twins)
+    def __init__(
+        self, database: Database, promise: Promise, run: str, triggers: Collection[str]
+    ) -> None:
+        self._database, self._promise, self._run, self._triggers = database, promise, run, triggers
+        self._target = Target(database, promise.id_columns)
+        self._table, self._archive = self._target.table, self._target.archive
 
-    def as_read(self) -> None:
-        """Before the vote, when any change to the rows is a reason to stop."""
-        removed, twins = self._lock()
-        for found, read in ((removed, self._plan.removed), (twins, self._plan.twins)):
-            if not found.sort("mark").equals(read.sort("mark")):
+    def as_read(self, removed: pl.DataFrame, twins: pl.DataFrame) -> None:
+        """Before the vote, when any change to these digests is a reason to stop."""
+        # The archive's rows are how `as_they_are` knows that the commit has happened.
+        if self._archive.has(self._run):
+            raise InputError(
+                f"the archive {self._archive.name!r} already holds rows of a run {self._run}. "
+                "Give this run another ID."
+            )
+        found = self._lock()
+        for now, read in zip(found, (removed, twins), strict=True):
+            if not now.sort(ID_DIGEST).equals(read.sort(ID_DIGEST)):
                 raise self._changed()
         self._delete(removed.height)
 
@@ -100,71 +62,77 @@ class Deletion:
         What others did to the rows meanwhile counts as done just after the commit, with the one
         exception that another run took a twin: then both runs together would leave no row.
         """
+        if self._archive.has(self._run):
+            self._database.run("BEGIN")  # there is nothing left to commit
+            return
         removed, twins = self._lock()
         # Only now is it certain that an earlier connection is not still committing.
         if self._archive.has(self._run):
             return
-        if twins.height < self._plan.twins.height:
-            self._refuse_rival(self._plan.twins.join(twins, on="mark", how="anti"))
+        promised = self._promise.twins
+        if len(vanished := promised.filter(~promised.is_in(twins[ID_DIGEST].implode()))):
+            self._refuse_rival(vanished)
         self._delete(removed.height)
 
-    def _gather(self, name: str, rows: pl.DataFrame) -> sa.Select[Any]:
-        marks = (part.to_series().to_list() for part in rows.sort("mark").iter_slices(50_000))
-        return self._database.gather(name, marks)
-
-    def _among(self, marks: sa.Select[Any], table: sa.FromClause) -> Expression:
-        return self._database.digest_of(table, self._plan.ids).in_(marks)
-
     def _lock(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        database = self._database
+        database, target = self._database, self._target
 
-        def lock(marks: sa.Select[Any], shared: bool) -> pl.DataFrame:
-            query = sa.select(*digests(database, self._table, self._plan.ids))
-            query = query.where(self._among(marks, self._table)).with_for_update(read=shared)
-            return pl.concat([DIGESTS.to_frame(), *frames(database, query)])
+        def lock(digests: sa.Select[Any], shared: bool) -> pl.DataFrame:
+            query = sa.select(*target.digests()).where(target.among(digests, self._table))
+            return target.fetch(query.with_for_update(read=shared))
 
+        self._archive.make_ready()
+        self._removed, twins = target.upload(self._promise.rows), target.upload(self._promise.twins)
         database.run(database.begin_writing)
-        found = lock(self._removed, shared=False), lock(self._twins, shared=True)
-        if database.columns(database.name) != self._columns:
+        found = lock(self._removed, shared=False), lock(twins, shared=True)
+        if database.columns(database.name) != target.columns:
             raise self._changed()
         return found
 
     def _delete(self, locked: int) -> None:
-        database, doomed = self._database, self._among(self._removed, self._table)
-        self._refuse_children(doomed)
-        archived = self._archive.take(self._run, self._table, doomed)
-        deleted = database.delete(self._table.delete().where(doomed))
+        database, chosen = self._database, self._target.among(self._removed, self._table)
+        require_deletable(database, self._triggers)
+        for child in self._target.referenced(self._removed):
+            raise TwinlessError(
+                f"cannot delete from {database.label!r}: a foreign key of {child!r} now points at "
+                "rows that this run removes.\nPoint those rows at the kept twins, or delete them."
+            )
+        archived = self._archive.take(self._run, self._table, chosen)
+        deleted = database.delete(self._table.delete().where(chosen))
         # Locks do not keep out a new row with the same ID.
         if archived != locked or deleted > archived:
             raise self._changed()
-        if deleted < archived and database.count(self._table, doomed):
+        if deleted < archived and database.count(self._table, chosen):
             raise TwinlessError(
                 f"a trigger, rule or policy of {database.label!r} keeps rows from being deleted. "
                 "Leave out `apply` and have your own system act on the removal commands."
             )
+        self._try_undo()
 
-    def _refuse_children(self, doomed: Expression) -> None:
+    def _try_undo(self) -> None:
+        """Only the server knows all that it demands of a new row, so let it judge."""
         database = self._database
-        for key in database.references():
-            # MySQL checks keys row by row, so it could not restore rows that point at each other.
-            own = key.table == database.name and not database.checks_each_row
-            names = [*(name for name, _ in key.pairs), *(self._plan.ids if own else ())]
-            child = table_clause(key.schema, key.table, list(dict.fromkeys(names))).alias()
-            links = (self._table.c[parent] == child.c[name] for name, parent in key.pairs)
-            query = sa.select(1).select_from(self._table.join(child, sa.and_(*links))).where(doomed)
-            if own:
-                query = query.where(~self._among(self._removed, child))
-            if database.connection.scalar(query.limit(1)):
-                raise database.referenced(key.table)
+        database.run("SAVEPOINT deleted")
+        try:
+            with database.explaining("restore"):
+                copy_back(self._target, self._run, self._archive.of(self._run))
+        except DatabaseError as error:
+            if error.fault not in BAD_ROWS:
+                raise
+            raise TwinlessError(
+                f"nothing was deleted, because `undo` could not put the rows back: {error}"
+            ) from None
+        database.run("ROLLBACK TO SAVEPOINT deleted")
 
-    def _refuse_rival(self, vanished: pl.DataFrame) -> None:
+    def _refuse_rival(self, vanished: pl.Series) -> None:
         archive = self._archive.table
-        taken = self._among(self._gather("vanished", vanished), archive)
+        taken = self._target.among(self._target.upload(vanished), archive)
         query = sa.select(archive.c.twinless_run).where(taken).limit(1)
         if rival := self._database.connection.scalar(query):
             raise TwinlessError(
                 f"run {rival} has deleted rows of {self._database.label!r} that this run keeps. "
-                f"Have every party run `twinless undo {rival}`; this run then finishes by itself."
+                f"Have every party run `twinless undo {rival} --alone`; this run then finishes "
+                "by itself."
             )
 
     def _changed(self) -> SourceChanged:

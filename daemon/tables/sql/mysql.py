@@ -1,5 +1,6 @@
 """MySQL and MariaDB, through PyMySQL."""
 
+import re
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, ClassVar
@@ -12,9 +13,20 @@ from twinless.daemon.tables.sql.database import (
     Column,
     Database,
     Expression,
-    Fault,
     Reference,
+    table_clause,
 )
+from twinless.daemon.tables.sql.faults import Fault
+from twinless.daemon.tables.sql.mysql_access import granted, tls_context
+from twinless.protocol.errors import InputError
+
+#: The warning with which the server turns a value that is too long for it into NULL.
+_TOO_LONG = 1301
+
+
+def exact_float(cell: Expression) -> Expression:
+    """As text a FLOAT has six digits, which makes different values equal. A DOUBLE has all."""
+    return cell + sa.literal_column("0e0")
 
 
 class MySQL(Database):
@@ -26,7 +38,6 @@ class MySQL(Database):
     # Clusters and hosted servers demand a primary key.
     archive_ending = ", twinless_row BIGINT AUTO_INCREMENT PRIMARY KEY) ENGINE = InnoDB"
     restoring = "INSERT INTO {table} ({columns}) {rows}"
-    checks_each_row = True
     faults: ClassVar = {
         "1205": Fault.LOCKED,
         "1213": Fault.LOCKED,
@@ -37,11 +48,26 @@ class MySQL(Database):
         "1451": Fault.FOREIGN_KEY,
         "1452": Fault.FOREIGN_KEY,
         "1062": Fault.CLASH,
+        "1048": Fault.INVALID,
+        "1265": Fault.INVALID,
+        "3819": Fault.INVALID,
+        "4025": Fault.INVALID,
+        "1117": Fault.TOO_WIDE,
+        "1118": Fault.TOO_WIDE,
         "1021": Fault.FULL,
         "1114": Fault.FULL,
         "2006": Fault.LOST,
         "2013": Fault.LOST,
     }
+
+    def _connect(self, url: sa.URL) -> sa.Connection:
+        # SQLAlchemy and PyMySQL each take some of these options, and drop the others' values.
+        self._tls = {
+            name: values[-1]
+            for name, values in url.normalized_query.items()
+            if name.startswith("ssl_")
+        }
+        return super()._connect(url.difference_update_query(self._tls))
 
     def engine_options(self, url: sa.URL) -> dict[str, Any]:
         return {
@@ -50,6 +76,7 @@ class MySQL(Database):
                 "connect_timeout": database.WAIT_SECONDS,
                 "init_command": "SET sql_mode = "
                 "'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO'",
+                **tls_context(self._tls),
             }
         }
 
@@ -72,6 +99,12 @@ class MySQL(Database):
         number = error.args[0] if error.args else None
         return str(number) if isinstance(number, int) and number else "2013"
 
+    def constraint(self, error: Any) -> str | None:
+        if self.code(error) not in ("1452", "3819", "4025"):  # other texts may quote a cell
+            return None
+        found = re.search(r"(?:CONSTRAINT|Check constraint) [`']([^`']*)", error.args[1])
+        return found[1] if found else None
+
     def locate(self, schema: str | None, name: str) -> tuple[str, str] | None:
         rows = self.ask(
             "SELECT table_schema, table_name FROM information_schema.tables"
@@ -91,7 +124,7 @@ class MySQL(Database):
         rows = self.ask(
             """
             SELECT column_name, data_type, concat_ws(' COLLATE ', column_type, collation_name),
-                   generation_expression
+                   generation_expression, extra
             FROM information_schema.columns WHERE table_schema = :schema AND table_name = :name
             ORDER BY ordinal_position
             """,
@@ -99,8 +132,10 @@ class MySQL(Database):
         )
         places = dict(key)
         return [
-            Column(column, kind, storage, bool(expression), places.get(column, 0))
-            for column, kind, storage, expression in rows
+            Column(
+                column, kind, storage, bool(expression), places.get(column, 0), "INVISIBLE" in extra
+            )
+            for column, kind, storage, expression, extra in rows
         ]
 
     def is_plain(self, name: str) -> bool:
@@ -113,6 +148,21 @@ class MySQL(Database):
             )
         )
 
+    def digest_of(self, table: sa.FromClause, columns: Sequence[Column]) -> Expression:
+        cells = ((table.c[column.name], column.kind) for column in columns)
+        return self.digest([exact_float(cell) if kind == "float" else cell for cell, kind in cells])
+
+    def same_text(self, cell: Expression, text: str) -> Expression:
+        return sa.cast(cell, sa.LargeBinary) == sa.cast(sa.literal(text), sa.LargeBinary)
+
+    def require_whole_values(self) -> None:
+        """Raise if the last query gave NULL for a value that is not."""
+        if any(code == _TOO_LONG for _, code, _ in self.run("SHOW WARNINGS").all()):
+            raise InputError(
+                "a cell is longer than the server's max_allowed_packet, so the server would not "
+                "send it. Raise that setting."
+            )
+
     def digest(self, cells: Sequence[Expression]) -> Expression:
         # Hashing each cell first keeps a wide row within what CONCAT may return.
         hashes = [
@@ -120,9 +170,37 @@ class MySQL(Database):
         ]
         return sa.func.left(sa.func.sha2(sa.func.concat(*hashes), 256), DIGEST_DIGITS)
 
-    def check_creation(self, sql: str) -> None:
-        """Creating would commit. Preparing checks the privileges, and does no more."""
-        self.connection.exec_driver_sql("PREPARE rehearsal FROM %s", (sql.replace("%%", "%"),))
+    def check_creation(self, definition: str) -> None:
+        """Creating would commit. A temporary table has the same limits, and needs no commit."""
+        self.check_statement(f"CREATE TABLE {definition}")
+        self.run(f"CREATE TEMPORARY TABLE {definition}")
+
+    def check_statement(self, sql: str) -> None:
+        self.connection.exec_driver_sql("PREPARE checked FROM %s", (sql.replace("%%", "%"),))
+
+    def require_full_view(self) -> None:
+        grants = [line for (line,) in self.run("SHOW GRANTS").all()]
+        table = self.spell(table_clause(self.schema, self.name, []))
+        needed = [
+            ("SELECT", None, f"{self.quote(self.schema)}.*", "columns and foreign keys"),
+            ("TRIGGER", self.name, table, "triggers"),
+        ]
+        for privilege, name, scope, hidden in needed:
+            if not granted(grants, privilege, self.schema, name):
+                raise InputError(
+                    f"the account lacks a privilege, so the server may hide {hidden} of "
+                    f"{self.label!r} from it.\nGrant it {privilege} ON {scope.replace('%%', '%')}, "
+                    "or leave out `apply`."
+                )
+
+    def triggers(self) -> Sequence[tuple[str, str]]:
+        rows = self.ask(
+            "SELECT trigger_name, event_manipulation FROM information_schema.triggers"
+            " WHERE event_object_schema = :schema AND event_object_table = :name",
+            schema=self.schema,
+            name=self.name,
+        )
+        return [(name, event) for name, events in rows for event in events.split(",")]
 
     def references(self) -> list[Reference]:
         rows = self.ask(
@@ -141,22 +219,8 @@ class MySQL(Database):
         ]
 
     def delete(self, statement: sa.Delete) -> int:
-        """Try the delete with foreign keys on, then do it with them off.
-
-        The server hides the keys of tables on which the account has no privilege, and counts no
-        cascade. This way a hidden key can still forbid the delete, but cannot take rows with it.
-        """
-        self.run("SAVEPOINT trial")
-        before = self._changing_statements()
-        self.connection.execute(statement)
-        if self._changing_statements() > before + 1:
-            raise self.side_effect("a trigger")
-        self.run("ROLLBACK TO trial")
+        """A key in another database may be hidden from the account. It must not cascade."""
         self.run("SET foreign_key_checks = 0")
-        return self.connection.execute(statement).rowcount
-
-    def _changing_statements(self) -> int:
-        rows = self.ask(
-            "SHOW SESSION STATUS WHERE variable_name RLIKE '^Com_(delete|update|replace)'"
-        )
-        return sum(int(count) for _, count in rows)
+        deleted = super().delete(statement)
+        self.run("SET foreign_key_checks = 1")
+        return deleted

@@ -1,6 +1,7 @@
 """PostgreSQL, through psycopg."""
 
 from collections.abc import Generator, Sequence
+from itertools import groupby
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
@@ -12,12 +13,16 @@ from twinless.daemon.tables.sql.database import (
     Database,
     Digests,
     Expression,
-    Fault,
     Query,
     Reference,
+    table_clause,
 )
+from twinless.daemon.tables.sql.faults import Fault
+from twinless.protocol.errors import InputError
 
 RELATION = "to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name)))"
+#: The table and its partitions.
+TREE = f"(SELECT {RELATION} UNION SELECT relid FROM pg_partition_tree({RELATION}))"
 
 
 class PostgreSQL(Database):
@@ -35,6 +40,11 @@ class PostgreSQL(Database):
         "23001": Fault.FOREIGN_KEY,
         "23505": Fault.CLASH,
         "23P01": Fault.CLASH,
+        "23514": Fault.INVALID,
+        "23502": Fault.INVALID,
+        "54000": Fault.TOO_WIDE,
+        "54011": Fault.TOO_WIDE,
+        "55000": Fault.NO_IDENTITY,
         "53100": Fault.FULL,
         "57P01": Fault.LOST,
         "08006": Fault.LOST,
@@ -75,6 +85,9 @@ class PostgreSQL(Database):
 
     def code(self, error: Any) -> str:
         return error.sqlstate or "08006"
+
+    def constraint(self, error: Any) -> str | None:
+        return error.diag.constraint_name or None
 
     def locate(self, schema: str | None, name: str) -> tuple[str, str] | None:
         rows = self.ask(
@@ -144,32 +157,112 @@ class PostgreSQL(Database):
     def _cursor(self) -> Any:
         return self.connection.connection.cursor()
 
+    def _about(self, name: str, sql: str) -> Sequence[Any]:
+        return self.ask(sql, schema=self.schema, name=name)
+
     def references(self) -> list[Reference]:
-        return []
+        # A key has a copy for each partition at either end, which is passed over.
+        rows = self._about(
+            self.name,
+            f"""
+            SELECT nspname, relname, k.oid, child.attname, parent.attname,
+                   has_schema_privilege(n.oid, 'USAGE') AND NOT row_security_active(c.oid)
+                       AND has_column_privilege(c.oid, child.attnum, 'SELECT')
+            FROM pg_constraint k
+            JOIN pg_class c ON c.oid = conrelid
+            JOIN pg_namespace n ON n.oid = relnamespace
+            CROSS JOIN unnest(conkey, confkey) pair(child, parent)
+            JOIN pg_attribute child ON child.attrelid = conrelid AND child.attnum = pair.child
+            JOIN pg_attribute parent ON parent.attrelid = confrelid AND parent.attnum = pair.parent
+            WHERE contype = 'f' AND confrelid IN {TREE}
+              AND conparentid NOT IN (SELECT oid FROM pg_constraint WHERE confrelid IN {TREE})
+            ORDER BY 1, 2, 3
+            """,
+        )
+        if hidden := sorted({f"{row[0]}.{row[1]}" for row in rows if not row[5]}):
+            raise InputError(
+                f"the account cannot see every row of {', '.join(map(repr, hidden))}, whose "
+                f"foreign keys point at {self.label!r}.\nGrant it SELECT on the keys' columns. "
+                "Under row-level security it also needs BYPASSRLS."
+            )
+        return [
+            Reference(schema, table, [(part[3], part[4]) for part in parts])
+            for (schema, table, _), parts in groupby(rows, lambda row: row[:3])
+        ]
+
+    def triggers(self) -> Sequence[tuple[str, str]]:
+        return self._about(
+            self.name,
+            f"""
+            WITH events (event, mask, code) AS (VALUES ('INSERT', 4, '3'), ('DELETE', 8, '4'))
+            SELECT tgname, event FROM pg_trigger JOIN events ON tgtype & mask <> 0
+            WHERE tgrelid IN {TREE} AND tgenabled <> 'D'
+              AND tgconstraint NOT IN (SELECT oid FROM pg_constraint WHERE contype <> 't')
+            UNION
+            SELECT rulename, event FROM pg_rewrite JOIN events ON CAST(ev_type AS text) = code
+            WHERE ev_class = {RELATION} AND ev_enabled <> 'D'
+            """,
+        )
+
+    def require_full_view(self) -> None:
+        # Locking a row counts as an UPDATE.
+        rows = self._about(
+            self.name,
+            f"""
+            SELECT command FROM (VALUES ('DELETE', 'd'), ('INSERT', 'a'), ('UPDATE', 'w'))
+                AS needed (command, code)
+            WHERE row_security_active({RELATION}) AND NOT EXISTS (
+                SELECT FROM pg_policy, unnest(polroles) AS role
+                WHERE polrelid = {RELATION} AND polpermissive
+                  AND CAST(polcmd AS text) IN ('*', code)
+                  AND CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END)
+            """,
+        )
+        if rows:
+            raise InputError(
+                f"no row-level policy of {self.label!r} lets the account "
+                f"{', '.join(row.command for row in rows)}, which deleting and undoing need.\n"
+                "Give it a policy FOR ALL, or leave out `apply`."
+            )
+
+    def insert(self, sql: str) -> None:
+        self.run(sql)
+        self.run("SET CONSTRAINTS ALL IMMEDIATE")
 
     def delete(self, statement: sa.Delete) -> int:
-        """The server counts each table's changed rows, even those that this account cannot see."""
-        before = self._changes()
-        try:
-            deleted = self.connection.execute(statement).rowcount
-            self.run("SET CONSTRAINTS ALL IMMEDIATE")
-        except sa.exc.IntegrityError as error:
-            cause: Any = error.orig
-            if self.faults.get(self.code(cause)) is Fault.FOREIGN_KEY:
-                raise self.referenced(cause.diag.table_name) from None
-            raise
-        changes = {name: count - before.get(name, 0) for name, count in self._changes().items()}
-        if sum(changes.values()) > deleted:
-            tables = ", ".join(sorted(name for name, count in changes.items() if count))
-            raise self.side_effect(f"a foreign key or a trigger (tables: {tables})")
-        if sum(changes.values()) < deleted:
-            raise self.side_effect("a foreign table, or unseen since track_counts is off")
+        deleted = super().delete(statement)
+        self.run("SET CONSTRAINTS ALL IMMEDIATE")
         return deleted
 
-    def _changes(self) -> dict[str, int]:
-        return dict(
-            self.ask(
-                "SELECT CAST(CAST(relid AS regclass) AS text), n_tup_upd + n_tup_del"
-                " FROM pg_stat_xact_user_tables WHERE n_tup_upd + n_tup_del > 0"
-            )
+    def check_statement(self, sql: str) -> None:
+        """Running it would run the triggers that are FOR EACH STATEMENT."""
+        self.run(f"EXPLAIN {sql}")
+
+    def create_archive(self, name: str, definition: str) -> None:
+        """Take back what ALTER DEFAULT PRIVILEGES grants, before anyone can see the archive."""
+        archive = self.spell(table_clause(self.schema, name, []))
+        self.run("BEGIN")
+        super().create_archive(name, definition)
+        grantees = self._about(
+            name,
+            "SELECT DISTINCT rolname FROM pg_class c, aclexplode(relacl)"
+            f" JOIN pg_roles r ON r.oid = grantee WHERE c.oid = {RELATION} AND grantee <> relowner",
         )
+        roles = ", ".join(["PUBLIC", *(self.quote(role) for (role,) in grantees)])
+        self.run(f"REVOKE ALL ON {archive} FROM {roles}")
+        # pg_read_all_data needs no grant, but is bound by row-level security.
+        if self._about(
+            self.name, f"SELECT 1 FROM pg_class WHERE oid = {RELATION} AND relrowsecurity"
+        ):
+            self.run(f"ALTER TABLE {archive} ENABLE ROW LEVEL SECURITY")
+        self.run("COMMIT")
+
+    def allow_changes(self, archive: str) -> None:
+        """A publication FOR ALL TABLES forbids changes to a table with no replica identity."""
+        if self._about(
+            archive,
+            f"SELECT 1 FROM pg_class WHERE oid = {RELATION} AND relreplident = 'd'"
+            " AND pg_has_role(relowner, 'USAGE')",
+        ):
+            name = self.spell(table_clause(self.schema, archive, []))
+            self.run(f"ALTER TABLE {name} REPLICA IDENTITY FULL")

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
 from twinless.daemon.tables.sql.database import Column, Database, Expression, Query
-from twinless.daemon.tables.sql.mysql import MySQL
+from twinless.daemon.tables.sql.mysql import MySQL, exact_float
 from twinless.daemon.tables.sql.postgresql import PostgreSQL
 from twinless.daemon.tables.sql.sqlite import SQLite
 from twinless.daemon.tables.values import as_text, binary_text
@@ -88,12 +89,11 @@ READINGS: dict[type[Database], dict[str, Reading]] = {
         {
             "tinyint smallint mediumint int bigint bit": Reading(_unpadded, clean_as="number"),
             "decimal": Reading(_unpadded, _decimal, "number"),
-            # By itself a FLOAT is sent with six digits, which would make different values equal.
-            "float": Reading(lambda cell: cell + sa.literal_column("0e0"), _single),
+            "float": Reading(exact_float, _single),
             "double": Reading(respell=_double),
             "binary varbinary tinyblob blob mediumblob longblob vector geometry point linestring "
             "polygon multipoint multilinestring multipolygon geometrycollection geomcollection": (
-                Reading(lambda cell: sa.func.lower(sa.func.hex(cell)), binary_text)
+                Reading(lambda cell: sa.type_coerce(cell, sa.LargeBinary))
             ),
             "date": Reading(clean_as="date"),
             "time": Reading(respell=_time),
@@ -116,9 +116,22 @@ def reading_of(database: Database, column: Column) -> Reading:
     return READINGS[type(database)].get(column.kind, Reading())
 
 
+def as_texts(
+    database: Database, table: sa.FromClause, columns: Sequence[Column]
+) -> tuple[list[sa.Label[Any]], list[pl.Expr]]:
+    """What to select for `columns`, and what to make of the `frames` of that query."""
+    cells, texts = [], []
+    for index, column in enumerate(columns):
+        reading, label = reading_of(database, column), f"twinless_{index}"
+        cells.append(reading.select(table.c[column.name]).label(label))
+        texts.append(reading.respell(pl.col(label)).alias(label))
+    return cells, texts
+
+
 def frames(database: Database, query: Query) -> Generator[pl.DataFrame, None, None]:
-    """A query's rows as text, a chunk at a time, under the labels that it gives its columns."""
+    """A query's rows as text, under the labels that it gives its columns, in at least one chunk."""
     schema = dict.fromkeys(query.selected_columns.keys(), pl.String)
+    yield pl.DataFrame(schema=schema)
     if isinstance(database, PostgreSQL):
         # The header keeps a first cell from passing for a byte-order mark or a compressed file.
         header = f"{','.join(schema)}\n".encode()
@@ -127,13 +140,18 @@ def frames(database: Database, query: Query) -> Generator[pl.DataFrame, None, No
                 yield pl.read_csv(header + piece, schema=schema)
         return
     if isinstance(database, MySQL):
-        texts = (sa.cast(cell, sa.CHAR).label(cell.key) for cell in query.selected_columns)
-        query = query.with_only_columns(*texts)
+        query = query.with_only_columns(*map(_text_or_bytes, query.selected_columns))
     result = database.connection.execute(query, execution_options={"yield_per": FETCH_ROWS})
     yield from _joined(
         pl.DataFrame(dict(zip(schema, map(_texts, zip(*rows, strict=True)), strict=True)))
         for rows in result.partitions(FETCH_ROWS)
     )
+    if isinstance(database, MySQL):
+        database.require_whole_values()
+
+
+def _text_or_bytes(cell: Expression) -> Expression:
+    return cell if isinstance(cell.type, sa.LargeBinary) else sa.cast(cell, sa.CHAR).label(cell.key)
 
 
 def _texts(cells: Sequence[object]) -> pl.Series:

@@ -1,6 +1,8 @@
 """SQLite, through the standard library."""
 
+import re
 import sqlite3
+from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
 from itertools import groupby
@@ -14,13 +16,16 @@ from twinless.daemon.tables.sql.database import (
     DIGEST_DIGITS,
     Column,
     Database,
+    DatabaseError,
     Expression,
-    Fault,
     Reference,
 )
+from twinless.daemon.tables.sql.faults import Fault
 
 #: A function takes at most this many arguments in older versions.
 MAX_ARGUMENTS = 100
+#: A comment, a quoted name or a word.
+_TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|"[^"]*"|'[^']*'|`[^`]*`|\[[^]]*]|[\w$]+""", re.DOTALL)
 
 
 def _digest(*values: object) -> str:
@@ -40,6 +45,8 @@ class SQLite(Database):
         "SQLITE_CONSTRAINT_FOREIGNKEY": Fault.FOREIGN_KEY,
         "SQLITE_CONSTRAINT_PRIMARYKEY": Fault.CLASH,
         "SQLITE_CONSTRAINT_UNIQUE": Fault.CLASH,
+        "SQLITE_CONSTRAINT_CHECK": Fault.INVALID,
+        "SQLITE_CONSTRAINT_NOTNULL": Fault.INVALID,
         "SQLITE_FULL": Fault.FULL,
         "SQLITE_NOTADB": Fault.UNREADABLE,
         "SQLITE_CORRUPT": Fault.UNREADABLE,
@@ -61,11 +68,16 @@ class SQLite(Database):
 
     def set_up(self) -> None:
         self.run("PRAGMA foreign_keys = ON")
+        # Changes that spill to the file before the commit would lock out its readers.
+        self.run("PRAGMA cache_spill = OFF")
         self._driver.create_function("twinless_digest", -1, _digest, deterministic=True)
 
     def code(self, error: Any) -> str:
         # The driver's own complaint, about text that it cannot decode, has no code.
         return getattr(error, "sqlite_errorname", "SQLITE_MISMATCH")
+
+    def constraint(self, error: Any) -> str | None:
+        return str(error).partition(" constraint failed: ")[2] or None
 
     def locate(self, schema: str | None, name: str) -> tuple[str, str] | None:
         rows = self.ask(
@@ -115,17 +127,35 @@ class SQLite(Database):
             for (table, _), parts in groupby(rows, lambda row: row[:2])
         ]
 
-    def delete(self, statement: sa.Delete) -> int:
-        triggers = []
+    def points_at(self, child: Expression, parent: Expression) -> Expression:
+        # An expression has no type affinity, so the parent's is applied, as a foreign key does.
+        return parent == sa.func.coalesce(child, sa.null())
 
-        def watch(action: int, *details: str | None) -> int:
-            if action in (sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE) and details[-1]:
-                triggers.append(details[-1])
-            return sqlite3.SQLITE_OK
+    def triggers(self) -> Sequence[tuple[str, str]]:
+        rows = self.ask(
+            "SELECT name, sql FROM sqlite_master"
+            " WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE",
+            name=self.name,
+        )
+        # These words are reserved, so the first that is not quoted is the event.
+        events = {"DELETE", "INSERT", "UPDATE"}
+        return [
+            (name, next(word for word in _TOKEN.findall(sql.upper()) if word in events))
+            for name, sql in rows
+        ]
 
-        self._driver.set_authorizer(watch)
-        deleted = self.connection.execute(statement).rowcount
-        self._driver.set_authorizer(None)
-        if triggers:
-            raise self.side_effect(f"the trigger {triggers[0]!r}")
-        return deleted
+    def insert(self, sql: str) -> None:
+        """A deferred foreign key would fail only the commit, so look for new orphans."""
+        before = self._orphans()
+        self.run("PRAGMA defer_foreign_keys = ON")
+        self.run(sql)
+        for parent in self._orphans() - before:
+            raise DatabaseError(
+                f"cannot restore the table {self.label!r} (its key to {parent!r}): "
+                f"{Fault.FOREIGN_KEY.value}.",
+                Fault.FOREIGN_KEY,
+            )
+
+    def _orphans(self) -> Counter[str]:
+        query = "SELECT parent, count(*) FROM pragma_foreign_key_check(:name) GROUP BY 1"
+        return Counter(dict(self.ask(query, name=self.name)))

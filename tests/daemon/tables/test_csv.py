@@ -157,13 +157,13 @@ def test_the_snapshot_outlives_a_change_and_prepare_notices_it(tmp_path):
     path = saved(tmp_path, "id,a\n1,x\n2,y\n", "[a]*.csv")
     table = Read(path, tmp_path / "[w]*")
     path.touch()
-    table.source.prepare(None)
+    table.source.prepare(None, None)
     path.write_text("id,a\n1,x\n2,z\n")
     with pytest.raises(SourceChanged, match="has changed"):
-        table.source.prepare(None)
+        table.source.prepare(None, None)
     path.unlink()
     with pytest.raises(SourceChanged, match="cannot be opened"):
-        table.source.prepare(None)
+        table.source.prepare(None, None)
     assert table.write(0)[0].read_text() == "id,a\n2,y\n"
 
 

@@ -178,10 +178,10 @@ def test_a_folder_of_parts_with_hive_partitions(path, tmp_path):
     kept, removed = (pq.read_table(file).to_pydict() for file in table.write(1))
     assert kept == {"id": [1, 3, 4], "a": ["x", None, "z"], "shop": ["007", None, "a/b"]}
     assert removed == {"id": [2], "a": ["y"], "shop": ["007"]}
-    table.source.prepare(None)
+    table.source.prepare(None, None)
     (path / "shop=007").rename(path / "shop=008")
     with pytest.raises(SourceChanged, match="has changed"):
-        table.source.prepare(None)
+        table.source.prepare(None, None)
 
 
 @pytest.mark.parametrize(

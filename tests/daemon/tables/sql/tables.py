@@ -8,7 +8,6 @@ import numpy as np
 from tests.support.databases import execute
 from twinless.daemon.tables.spec import TableSpec
 from twinless.daemon.tables.sql.source import DatabaseSource
-from twinless.protocol.rows.table import Removal
 
 PEOPLE = [(1, "secret ann"), (2, "secret bob"), (3, "secret ann"), (4, "secret bob"), (5, None)]
 ARCHIVE = "people_twinless_archive"
@@ -77,16 +76,17 @@ def read(url, folder, run="one", **settings):
 
 def removal(removed=(2, 3), twins=(0, 1)):
     """By default the people 3 and 4 go, and 1 and 2 stay for them."""
-    return Removal(np.array(removed, dtype=np.int64), np.array(twins, dtype=np.int64))
+    return np.array(removed, dtype=np.int64), np.array(twins, dtype=np.int64)
 
 
 def delete(url, folder, run="one", removed=(2, 3), twins=(0, 1), **settings):
     table = read(url, folder, run, **settings)
-    table.prepare(removal(removed, twins))
-    table.commit()
+    promise = table.prepare(*removal(removed, twins))
+    table.commit(promise)
+    return promise
 
 
 def hold_and_die(url, folder):
     table = read(url, folder)
-    table.prepare(removal())
+    (folder / "promise").write_bytes(table.prepare(*removal()))
     os.kill(os.getpid(), signal.SIGKILL)

@@ -44,9 +44,9 @@ def refused(url, folder, message, error=TwinlessError):
 
 def test_nothing_shows_until_the_commit(people, tmp_path):
     table = read(people, tmp_path)
-    table.prepare(removal())
+    promise = table.prepare(*removal())
     assert (rows(people), rows(people, ARCHIVE)) == (PEOPLE, [])
-    table.commit()
+    table.commit(promise)
     assert ids(people) == [1, 2, 5]
     query = f"SELECT twinless_format, twinless_run, id, name FROM {ARCHIVE} ORDER BY id"
     assert execute(people, query) == [(1, "one", *PEOPLE[2]), (1, "one", *PEOPLE[3])]
@@ -54,7 +54,7 @@ def test_nothing_shows_until_the_commit(people, tmp_path):
 
 def test_a_writer_waits_while_the_rows_are_held(people, tmp_path):
     table = read(people, tmp_path)
-    table.prepare(removal())
+    table.prepare(*removal())
     for statement in "UPDATE people SET name = '' WHERE id = 3", "DELETE FROM people WHERE id = 1":
         with pytest.raises(sa.exc.OperationalError, match=r"(?i)lock"):
             write_at_once(people, statement)
@@ -85,7 +85,7 @@ def test_a_change_since_the_read_fails_the_hold(database_url, tmp_path, change):
     execute(url, change)
     before = rows(url)
     with pytest.raises(SourceChanged):
-        table.prepare(removal())
+        table.prepare(*removal())
     assert rows(url) == before
 
 
@@ -94,8 +94,7 @@ def test_other_rows_may_change(people, tmp_path):
     execute(
         people, "UPDATE people SET name = 'x' WHERE id = 5", "INSERT INTO people VALUES (0, '')"
     )
-    table.prepare(removal())
-    table.commit()
+    table.commit(table.prepare(*removal()))
     assert ids(people) == [0, 1, 2, 5]
 
 
@@ -122,8 +121,7 @@ def test_exactly_the_rows_that_were_read_go(database_url, tmp_path):
     )
     table = read(database_url, tmp_path, id=["id", "part"])
     execute(database_url, "INSERT INTO people VALUES (6, 'A ', 'x'), (7, 'b', 'x')")
-    table.prepare(removal())
-    table.commit()
+    table.commit(table.prepare(*removal()))
     assert [row[0] for row in rows(database_url)] == [1, 2, 5, 6, 7]
 
 
@@ -203,10 +201,10 @@ def test_tables_that_could_lose_data_are_refused(mariadb_url, postgresql_url, tm
 def test_of_two_runs_that_keep_opposite_rows_only_one_deletes(people, tmp_path, impatient):
     first, second = read(people, tmp_path), read(people, tmp_path, run="two")
     opposite = removal(removed=(0, 1), twins=(2, 3))
-    first.prepare(removal())
+    promise = first.prepare(*removal())
     with pytest.raises(TwinlessError, match="locked"):
-        second.prepare(opposite)
-    first.commit()
+        second.prepare(*opposite)
+    first.commit(promise)
     with pytest.raises(SourceChanged):
-        second.prepare(opposite)
+        second.prepare(*opposite)
     assert ids(people) == [1, 2, 5]

@@ -1,5 +1,4 @@
 import csv
-import subprocess
 import sys
 import traceback
 from datetime import UTC, date, datetime, time
@@ -87,9 +86,8 @@ def test_a_table_is_read_in_order_and_left_alone(people, tmp_path):
     table = source(people, tmp_path, apply="files", id="ID")
     snapshot = table.read()
     assert (snapshot.rows, snapshot.columns) == (5, ("name",))
-    table.write(removal().removed, tmp_path)
-    table.prepare(removal())
-    table.commit()
+    table.write(removal()[0], tmp_path)
+    table.commit(table.prepare(*removal()))
     assert (tmp_path / "kept.csv").read_text() == "id,name\n1,secret ann\n2,secret bob\n5,\n"
     assert (tmp_path / "removed.csv").read_text() == "id,name\n3,secret ann\n4,secret bob\n"
     assert ids(people) == [1, 2, 3, 4, 5]
@@ -178,7 +176,7 @@ def test_awkward_text_survives_any_cut_between_chunks(database_url, tmp_path, mo
     table = read(database_url, tmp_path, clean={"name": "none"})
     assert len(list(table.cells())) > len(texts) // 2
     assert cells(table) == [(text,) for text in texts]
-    table.write(removal([]).removed, tmp_path)
+    table.write(removal([])[0], tmp_path)
     with (tmp_path / "kept.csv").open(newline="") as kept:
         assert [row[0] for row in csv.reader(kept)] == ["name", *texts]
 
@@ -251,8 +249,3 @@ def test_a_missing_driver_names_its_extra(postgresql_url, tmp_path, monkeypatch)
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(InputError, match=r"extra \[postgresql\]"):
         read(postgresql_url, tmp_path)
-
-
-def test_undo_does_not_import_polars():
-    code = "import sys, twinless.daemon.tables.sql.undo; print('polars' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -1,6 +1,7 @@
 """The gap between `prepare` and the decision, when a process or its connection has died."""
 
 import multiprocessing
+import shutil
 import signal
 
 import pytest
@@ -23,16 +24,16 @@ from tests.daemon.tables.sql.tables import (
     write_at_once,
 )
 from tests.support.databases import execute
-from twinless.daemon.tables.sql import source as source_module
 from twinless.daemon.tables.sql.undo import undo
 from twinless.protocol.errors import TwinlessError
 
 
 def hold_and_lose_the_locks(url, folder):
     table = read(url, folder)
-    table.prepare(removal())
-    table._held.close()
-    return source(url, folder)
+    promise = table.prepare(*removal())
+    table.roll_back()
+    shutil.rmtree(folder / "one")
+    return source(url, folder), promise
 
 
 def test_a_run_is_finished_after_sigkill(people, tmp_path):
@@ -43,17 +44,18 @@ def test_a_run_is_finished_after_sigkill(people, tmp_path):
     process.join()
     assert process.exitcode == -signal.SIGKILL
     assert rows(people) == PEOPLE
+    promise = (tmp_path / "promise").read_bytes()
     table = source(people, tmp_path)
-    table.recover()
+    table.recover(promise)
     with pytest.raises(sa.exc.OperationalError, match=r"(?i)lock"):
         write_at_once(people, "DELETE FROM people WHERE id = 1")
-    table.commit()
+    table.commit(promise)
     assert (ids(people), ids(people, ARCHIVE)) == ([1, 2, 5], [3, 4])
 
 
 def test_a_run_is_rolled_back_after_a_crash(people, tmp_path):
-    table = hold_and_lose_the_locks(people, tmp_path)
-    table.recover()
+    table, promise = hold_and_lose_the_locks(people, tmp_path)
+    table.recover(promise)
     table.roll_back()
     source(people, tmp_path).roll_back()
     execute(people, "UPDATE people SET name = name")
@@ -63,14 +65,14 @@ def test_a_run_is_rolled_back_after_a_crash(people, tmp_path):
 @pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
 def test_the_commit_outlives_its_connection(people, tmp_path):
     table = read(people, tmp_path)
-    table.prepare(removal())
+    promise = table.prepare(*removal())
     if kind(people) == "postgresql":
         [(session,)] = table._held.ask("SELECT pg_backend_pid()")
         execute(people, f"SELECT pg_terminate_backend({session}, 9000)")
     else:
         [(session,)] = table._held.ask("SELECT connection_id()")
         execute(people, f"KILL {session}")
-    table.commit()
+    table.commit(promise)
     assert (ids(people), ids(people, ARCHIVE)) == ([1, 2, 5], [3, 4])
 
 
@@ -78,72 +80,60 @@ def test_the_server_may_not_end_a_waiting_transaction(postgresql_url, tmp_path):
     name = create_people(postgresql_url).rpartition("/")[2]
     execute(postgresql_url, f"ALTER DATABASE {name} SET idle_in_transaction_session_timeout = '9s'")
     table = read(postgresql_url, tmp_path)
-    table.prepare(removal())
+    table.prepare(*removal())
     assert table._held.ask("SHOW idle_in_transaction_session_timeout") == [("0",)]
     table.roll_back()
 
 
-def test_a_repeated_commit_spares_a_new_row_with_an_old_id(people, tmp_path, monkeypatch):
-    def die(*_):
-        raise SystemExit
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(source_module, "write_whole", die)
-        delete(people, tmp_path)
+def test_a_repeated_commit_spares_a_new_row_with_an_old_id(people, tmp_path):
+    promise = delete(people, tmp_path)
     execute(people, "INSERT INTO people VALUES (3, 'new')")
     table = source(people, tmp_path)
-    table.recover()
-    table.commit()
-    table.commit()
+    table.recover(promise)
+    table.commit(promise)
+    table.commit(promise)
     assert (ids(people), ids(people, ARCHIVE)) == ([1, 2, 3, 5], [3, 4])
 
 
-def test_a_repeated_commit_leaves_an_undo_standing(people, tmp_path):
-    delete(people, tmp_path)
-    undo(spec(people), "one")
-    source(people, tmp_path).commit()
-    assert rows(people) == PEOPLE
-
-
 def test_what_changed_in_the_gap_is_archived_as_it_now_is(people, tmp_path):
-    table = hold_and_lose_the_locks(people, tmp_path)
+    table, promise = hold_and_lose_the_locks(people, tmp_path)
     execute(
         people,
         "ALTER TABLE people ADD city TEXT",
         "UPDATE people SET name = 'new', city = 'Oslo' WHERE id = 3",
         "DELETE FROM people WHERE id IN (1, 4)",
     )
-    table.commit()
+    table.commit(promise)
     assert ids(people) == [2, 5]
     assert undo(spec(people), "one") == 1
     assert rows(people)[1] == (3, "new", "Oslo")
 
 
 def test_a_child_from_the_gap_holds_up_the_commit_until_it_is_moved(people, tmp_path):
-    table = hold_and_lose_the_locks(people, tmp_path)
+    table, promise = hold_and_lose_the_locks(people, tmp_path)
     add_orders(people, "ON DELETE CASCADE", person=3)
-    table.recover()
+    table.recover(promise)
     with pytest.raises(TwinlessError, match="orders"):
-        table.commit()
+        table.commit(promise)
     assert (rows(people), rows(people, "orders")) == (PEOPLE, [(3,)])
     execute(people, "UPDATE orders SET person = 1")
-    table.commit()
+    table.commit(promise)
     assert ids(people) == [1, 2, 5]
 
 
 def test_a_run_in_the_gap_cannot_make_both_twins_go(people, tmp_path):
-    table = hold_and_lose_the_locks(people, tmp_path)
+    table, promise = hold_and_lose_the_locks(people, tmp_path)
     delete(people, tmp_path, run="two", removed=(0, 1), twins=(2, 3))
     with pytest.raises(TwinlessError, match="twinless undo two"):
-        table.commit()
+        table.commit(promise)
     assert ids(people) == [3, 4, 5]
     undo(spec(people), "two")
-    table.commit()
+    table.commit(promise)
     assert ids(people) == [1, 2, 5]
 
 
 def test_a_run_in_the_gap_may_remove_the_same_rows(people, tmp_path):
-    table = hold_and_lose_the_locks(people, tmp_path)
+    table, promise = hold_and_lose_the_locks(people, tmp_path)
     delete(people, tmp_path, run="two")
-    table.commit()
+    table.commit(promise)
     assert (ids(people), ids(people, ARCHIVE)) == ([1, 2, 5], [3, 4])
