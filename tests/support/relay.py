@@ -1,6 +1,7 @@
 """A TCP relay on loopback between daemons and their broker: it counts, records, delays and cuts."""
 
 import asyncio
+import math
 import threading
 import time
 from contextlib import suppress
@@ -8,8 +9,9 @@ from urllib.parse import urlsplit
 
 
 class Relay:
-    def __init__(self, broker_url, delay=0.0, record=False):
-        """`delay` is added in each direction."""
+    def __init__(self, broker_url, delay=0.0, record=False, bit_rate=math.inf):
+        """`delay` and `bit_rate` apply to each direction of each connection."""
+        self._bit_rate = bit_rate
         self._broker, self._delay, self._record = urlsplit(broker_url), delay, record
         #: Bytes on their way to the broker and, with `record`, each direction of each connection.
         self.uploaded, self.streams = 0, []
@@ -60,11 +62,13 @@ class Relay:
         self.streams.append(stream)
 
         async def read():
+            sent_at = 0.0
             with suppress(OSError):
                 while data := await reader.read(2**22):
                     self.uploaded += len(data) * upward
                     stream.extend(data if self._record else b"")
-                    underway.put_nowait((time.monotonic() + self._delay, data))
+                    sent_at = max(sent_at, time.monotonic()) + 8 * len(data) / self._bit_rate
+                    underway.put_nowait((sent_at + self._delay, data))
             underway.put_nowait(None)
 
         reading = asyncio.create_task(read())

@@ -5,16 +5,19 @@ import pytest
 from gmpy2 import mpz
 from nacl import bindings
 
-from tests.protocol.methods.runs import Run, changing, classic, first_item, groups
+from tests.protocol.methods.runs import Run, changing, classic, first_item
 from tests.support.points import REFUSED_POINTS, short
 from twinless.protocol.crypto.curve import FIELD, ORDER, SMALL_ORDER_Y
 from twinless.protocol.errors import BadMessage
 from twinless.protocol.methods.classic.ffdhe import GROUPS
 from twinless.protocol.methods.classic.method import Powers
 from twinless.protocol.methods.oblivious import bfv
-from twinless.protocol.methods.oblivious.crt import CrtBasis
+from twinless.protocol.methods.oblivious.crt import SLOTS, CrtBasis
 from twinless.protocol.methods.oblivious.lattice import Answer, Lattice, PublicKeys, Query, Reply
+from twinless.protocol.methods.oblivious.ole import OleSender
 from twinless.protocol.methods.oblivious.powers import first_powers, second_powers
+
+pytestmark = pytest.mark.slow
 
 ID_BYTES = 32
 ZSTANDARD = b"\x28\xb5\x2f\xfd\x00\x58"
@@ -66,10 +69,38 @@ PART_FAULTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def honest():
+    """A finished run, whose messages are spoilt and handed to its keys again."""
+    run = Run(Lattice, [("x", "x")] * 2)
+    run.epoch()
+    return run
+
+
 @pytest.mark.parametrize("fault", PART_FAULTS.values(), ids=PART_FAULTS)
+@pytest.mark.parametrize("kind", [PublicKeys, Query, Reply])
+def test_malformed_keys_and_ciphertexts(honest, kind, fault):
+    assert culprit_of(honest, kind, fault) == ("b" if kind is Reply else "a")
+
+
+def culprit_of(honest, kind, fault):
+    parts = {
+        it: (honest.sent(it, "a", "b") or honest.sent(it, "b", "a"))[0].per_prime
+        for it in (PublicKeys, Query, Reply)
+    }
+    parts[kind] = fault(parts[kind])
+    receiver = honest.methods["a"]._keys.receiver
+    with pytest.raises(BadMessage) as caught:
+        if kind is Reply:
+            receiver.open("b", parts[Reply], 2)
+        else:
+            OleSender("a", receiver.plan, parts[PublicKeys]).answer(parts[Query], [mpz(1)] * SLOTS)
+    return caught.value.culprit
+
+
 @pytest.mark.parametrize(("kind", "sender"), [(PublicKeys, "a"), (Query, "a"), (Reply, "b")])
-def test_malformed_keys_and_ciphertexts(kind, sender, fault):
-    assert refusal(changing(kind, sender, "per_prime", fault)).culprit == sender
+def test_a_run_fails_on_a_malformed_part(kind, sender):
+    assert refusal(changing(kind, sender, "per_prime", PART_FAULTS["a bomb"])).culprit == sender
 
 
 @pytest.mark.parametrize("kind", [PublicKeys, Query, Answer])
@@ -78,23 +109,21 @@ def test_a_follower_checks_another_follower(kind):
 
 
 @pytest.mark.parametrize(("kind", "sender"), [(PublicKeys, "a"), (Query, "a"), (Reply, "b")])
-def test_a_ciphertext_of_another_level(kind, sender):
+def test_a_ciphertext_of_another_level(honest, kind, sender):
     scheme = bfv.scheme_for(CrtBasis.reaching(mpz(2)).primes[0])
     other = scheme.query_form if kind is Reply else scheme.answer_form
     fault = first_part(lambda part: other.parameters_id + part[ID_BYTES:])
-    assert refusal(changing(kind, sender, "per_prime", fault)).culprit == sender
+    assert culprit_of(honest, kind, fault) == sender
 
 
 @pytest.mark.parametrize(("kind", "sender"), [(PublicKeys, "a"), (Reply, "b")])
-def test_a_transparent_key_or_answer(kind, sender):
+def test_a_transparent_key_or_answer(honest, kind, sender):
     fault = first_part(lambda part: part[:ID_BYTES].ljust(len(part), b"\0"))
-    assert refusal(changing(kind, sender, "per_prime", fault)).culprit == sender
+    assert culprit_of(honest, kind, fault) == sender
 
 
-def test_an_answer_under_another_key():
-    earlier = Run(Lattice, [("x", "x")] * 2)
-    earlier.epoch()
-    (reply,) = earlier.sent(Reply, "b", "a")
+def test_an_answer_under_another_key(honest):
+    (reply,) = honest.sent(Reply, "b", "a")
     error = refusal(
         changing(Reply, "b", "per_prime", lambda parts: (*parts[:-1], reply.per_prime[-1]))
     )
@@ -109,9 +138,15 @@ def test_a_well_formed_query_that_encrypts_nothing_gives_no_tags():
 
 @pytest.mark.parametrize("field", ["points", "shares"])
 @pytest.mark.parametrize("size", [0, 32, 63, 96])
-def test_the_wrong_number_of_points_or_shares(field, size):
-    error = refusal(changing(Reply, "b", field, lambda packed: (packed * 2)[:size]))
-    assert error.culprit == "b" and "wrong number" in str(error)
+def test_the_wrong_number_of_points_or_shares(honest, field, size):
+    with pytest.raises(BadMessage, match="b sent the wrong number"):
+        tags_with(honest, field, lambda packed: (packed * 2)[:size])
+
+
+def tags_with(honest, field, change):
+    (reply,) = honest.sent(Reply, "b", "a")
+    parts = dict(reply) | {field: change(getattr(reply, field))}
+    return honest.methods["a"]._keys.tags(2, *({"b": part} for part in parts.values()))
 
 
 # y = 2 belongs to the twist, and FIELD + 3 is a second spelling of a point of the curve.
@@ -137,27 +172,24 @@ def test_a_bad_point_in_a_run(parties):
 
 
 def test_points_that_cancel():
-    generator = int.from_bytes(b"\x58" + b"\x66" * 31, "little")
-    one = changing(Reply, "b", "points", first_item(generator))
-    other = changing(Reply, "c", "points", first_item(generator + 2**255))
-    error = refusal(lambda *sent: one(*sent) or other(*sent), 3)
-    assert error.culprit is None and "a point" in str(error)
+    generator = b"\x58" + b"\x66" * 31
+    with pytest.raises(BadMessage, match="a follower sent a point") as caught:
+        second_powers({"b": generator, "c": generator[:-1] + b"\xe6"}, [mpz(2)])
+    assert caught.value.culprit is None
 
 
+@pytest.mark.usefixtures("either_library")
 def test_a_component_of_small_order_does_not_change_a_tag():
     small = int(max(SMALL_ORDER_Y - {FIELD - 1})).to_bytes(32, "little")
-
-    def shifted(points):
-        return bindings.crypto_core_ed25519_add(points[:32], small) + points[32:]
-
-    run = Run(Lattice, [("x", "y", "z")] * 2)
-    assert groups(run.epoch(tamper=changing(Reply, "b", "points", shifted))) == [0, 0]
+    one, other = (first_powers(1, sole_follower=False)[1] for _ in range(2))
+    shifted = bindings.crypto_core_ed25519_add(one, small)
+    assert len({second_powers({"b": it, "c": other}, [mpz(2)]) for it in (one, shifted)}) == 1
 
 
 @pytest.mark.parametrize("share", [ORDER, 2**256 - 1], ids=["ℓ", "greatest"])
-def test_a_share_out_of_range(share):
-    error = refusal(changing(Reply, "b", "shares", first_item(share)))
-    assert error.culprit == "b" and "out of range" in str(error)
+def test_a_share_out_of_range(honest, share):
+    with pytest.raises(BadMessage, match="b sent a share out of range"):
+        tags_with(honest, "shares", first_item(share))
 
 
 def test_a_share_that_makes_z_zero():

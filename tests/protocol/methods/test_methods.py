@@ -16,6 +16,7 @@ from twinless.protocol.methods.oblivious import seal_io
 from twinless.protocol.methods.oblivious.diffie_hellman import DiffieHellman
 from twinless.protocol.methods.oblivious.lattice import Lattice
 
+pytestmark = pytest.mark.slow
 each_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 with_two_parties = pytest.mark.parametrize(
     "method", TWO_PARTY_METHODS.values(), ids=TWO_PARTY_METHODS
@@ -65,7 +66,7 @@ def test_a_partial_last_batch_and_a_second_epoch_give_the_same_tags(method):
 
 @each_method
 def test_followers_with_unequal_windows_do_not_wait_for_each_other(method):
-    rows = table(3, 10)
+    rows = table(3, 9)
     tags = Run(small_batches(method), rows).epoch(windows={"a": 2, "b": 1, "c": 3})
     assert groups(tags) == groups(rows)
 

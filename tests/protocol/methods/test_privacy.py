@@ -23,6 +23,8 @@ from twinless.protocol.methods.oblivious.crt import SLOTS, CrtBasis
 from twinless.protocol.methods.oblivious.lattice import Lattice, PublicKeys, Query, Reply
 from twinless.protocol.methods.oblivious.seal_io import Form
 
+pytestmark = pytest.mark.slow
+
 ID_BYTES = 32
 #: Two polynomials over five primes, and room for nothing else.
 KEY_BYTES = ID_BYTES + 2 * SLOTS * (8 + 6 + 6 + 6 + 3)

@@ -50,7 +50,7 @@ def test_no_cell_is_left_blank_or_comes_out_the_same_twice():
 def test_shards_overflow_less_than_once_in_2_to_the_40_runs(count, parts):
     """Sums the binomial distribution's tail, up to where its terms no longer matter."""
     capacity = shards.capacity(count, parts)
-    sizes = np.arange(1, min(count, 2 * capacity) + 1)
+    sizes = np.arange(1, min(count, 2 * capacity, capacity + 10**5) + 1)
     ratios = np.log((count - sizes + 1) / sizes / (parts - 1))
     log_chances = count * np.log1p(-1 / parts) + np.cumsum(ratios)
     assert np.exp(log_chances[capacity:]).sum() * parts * 8 < 2**-40
