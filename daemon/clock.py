@@ -8,3 +8,7 @@ MONTH = timedelta(days=30)
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def from_timestamp(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

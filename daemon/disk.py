@@ -89,7 +89,6 @@ class FolderRunStore:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def __contains__(self, name: str) -> bool:
         return (self._folder / name).exists()
@@ -98,4 +97,5 @@ class FolderRunStore:
         return (self._folder / name).read_bytes()
 
     def __setitem__(self, name: str, value: bytes) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_whole(self._folder / name, value)

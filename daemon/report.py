@@ -75,6 +75,8 @@ class Summary(_Run):
     removed: int
     #: Whether this party's table was changed, and not only read.
     deleted: bool = False
+    #: The pairs in the plan, which can be approved.
+    planned: int = 0
     #: The duplicates that some party held back, and those parties. For an undo, the rows that
     #: wait, and the parties that have yet to ask for it. A dry run awaits nothing.
     awaiting: int = 0
@@ -121,6 +123,16 @@ class Failure(BaseModel):
     share: float | None = None
 
 
+class Approval(BaseModel):
+    """A person's yes to every pair in a run's plan, or the withdrawal of it."""
+
+    run: str
+    #: By the person's own account.
+    who: str | None
+    at: datetime
+    revoked: bool
+
+
 class Report(_Run):
     status: Literal["waiting", "running", "done", "failed"]
     #: While running: the state of this party's state machine.
@@ -142,10 +154,12 @@ class Report(_Run):
     #: When the run was last undone, and how many of its rows have been restored in all.
     undone: datetime | None = None
     undone_rows: int = 0
+    #: Whether this is an undo that asked no peer.
+    alone: bool = False
+    #: Of this run's plan at this party, oldest first.
+    approvals: list[Approval] = []
     summary: Summary | None = None
     failure: Failure | None = None
-    #: A few groups in the leader's own columns. Filled in on its machine, never in a reply.
-    samples: list[list[dict[str, str]]] = []
 
     @property
     def over(self) -> bool:

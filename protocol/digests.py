@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from twinless.protocol.rows.table import Positions
+from twinless.protocol.positions import Positions
 
 DIGEST_BYTES = 16
 

@@ -15,6 +15,7 @@ class Reason(StrEnum):
     UNKNOWN_JOB = "unknown_job"
     TERMS = "terms"
     LIMIT = "limit"
+    FEW_COMMON = "few_common"
     BUSY = "busy"
     ABSENT = "absent"
     SILENT = "silent"

@@ -75,24 +75,9 @@ def _find(state: Path, name: str) -> "Report":
 
 
 def _undo(config: Path, run: str) -> tuple[str, int]:
-    from twinless.daemon.journal.history import note_undone
-    from twinless.daemon.settings.loading import find_job, load_config
+    from twinless.daemon.runs.alone import undo_alone
+    from twinless.daemon.settings.loading import load_config
 
-    state = load_config(config, needs=[]).state
-    report = _find(state, run)
-    job = find_job(load_config(config, needs=["sources"], job=report.job), report.job)
-    if not report.over:
-        raise InputError(f"run {report.run} is not over. Wait for it, or stop it with `cancel`.")
-    if report.status == "failed" or report.dry_run:
-        raise InputError(f"run {report.run} removed nothing, so there is nothing to undo.")
-    if not job.is_database:
-        raise InputError(
-            f"a run never changes the file of {report.job}, so there is nothing to undo."
-        )
-
-    from twinless.daemon.tables.sql.undo import undo as restore
-
-    restored = restore(job, report.run)
-    if restored:
-        note_undone(state, report.run)
-    return report.run, restored
+    report = _find(load_config(config, needs=[]).state, run)
+    done = undo_alone(load_config(config, needs=["sources"], job=report.job), report, None, None)
+    return report.run, done.summary.restored if done.summary else 0

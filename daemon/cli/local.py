@@ -95,10 +95,10 @@ def local(
       twinless local bank.csv shop.csv --match ordered --out out \\
           --id bank:customer_id --id shop:client --clean phone=digits
     """
-    from twinless.daemon.cli.id_list import read_ids
     from twinless.daemon.cli.progress import show_progress
     from twinless.daemon.cli.summary import show_outcome
     from twinless.daemon.cli.table_options import table_specs
+    from twinless.daemon.control.id_list import read_ids
     from twinless.daemon.local.run import run_local
     from twinless.daemon.local.stems import name_parties
 

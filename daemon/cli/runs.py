@@ -37,11 +37,10 @@ def run(
 
     This party leads. Ctrl-C stops only the waiting; `twinless cancel` stops the run.
     """
-    from twinless.daemon.cli.id_list import read_ids
     from twinless.daemon.cli.progress import show_progress
     from twinless.daemon.cli.summary import show_outcome
     from twinless.daemon.control.asking import run_request
-    from twinless.daemon.runs import samples
+    from twinless.daemon.control.id_list import read_ids
     from twinless.daemon.settings.loading import find_job, load_config
 
     settings = load_config(config, needs=["control"])
@@ -66,7 +65,6 @@ def run(
             tell("A request that reached the queue stays there, and the daemon will run it.")
         raise
     if report:
-        report.samples = samples.take(settings.state, report.run)
         show_outcome(report, as_json)
     else:
         _show_queued(request, as_json)

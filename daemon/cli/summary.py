@@ -1,7 +1,10 @@
 """A run's outcome, for a person or as JSON."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from twinless.daemon.cli import terminal
 from twinless.daemon.cli.errors import no_further_json
@@ -59,8 +62,8 @@ def show_details(summary: Summary, report: Report) -> None:
     _show_stages(summary.stages)
     if summary.group_sizes:
         _show_histogram(summary.group_sizes)
-    if report.samples:
-        _show_samples(summary.party, report.samples)
+    if samples := _samples_in(summary.output):
+        _show_samples(summary.party, samples)
         if report.terms.get("match") == "unordered":
             say(
                 "Twins may hold a value in different columns, or at different parties.",
@@ -70,6 +73,13 @@ def show_details(summary: Summary, report: Report) -> None:
     for note in summary.notes:
         say()
         say(note, label=("Note: ", "bold yellow"))
+
+
+def _samples_in(output: str | None) -> list[list[dict[str, str]]]:
+    """None if the outputs are on another machine, or out of this user's reach."""
+    with suppress(OSError, ValueError):
+        return list(json.loads(Path(output, "samples.json").read_bytes())) if output else []
+    return []
 
 
 def _show_stages(stages: Mapping[str, StageCost]) -> None:

@@ -1,1 +1,1 @@
-"""A party's record of its runs, and its outbox of removal commands: one SQLite file."""
+"""All that outlives a run, in one SQLite file: runs, promises, removals, approvals, commands."""

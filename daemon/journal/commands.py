@@ -11,6 +11,7 @@ from itertools import compress
 
 from twinless.daemon import clock
 from twinless.daemon.control.messages import RemovalCommand, RowId
+from twinless.daemon.journal.record import sharing
 
 # Two tables, because SQLite writes a whole row again to change one column of it.
 _TABLES = (
@@ -119,7 +120,7 @@ def _read(
 
 def _last_restores(db: sqlite3.Connection, job: str) -> dict[tuple[str, ...], int]:
     """For each restored ID, the number of the last command that restored it."""
-    jobs = [job]
+    jobs = sharing(db, job)
     query = (
         f"SELECT number, command FROM {_RELEASED} "
         f"WHERE restores AND job IN ({', '.join('?' * len(jobs))}) ORDER BY number"

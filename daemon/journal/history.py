@@ -1,44 +1,41 @@
-"""The journal as a command sees it, whether or not a daemon is running."""
+"""What people ask of the journal, and their approvals. None of it needs the daemon."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
-from twinless.daemon.journal.stored import FILE_NAME, connect, entries, explained, find, version_of
+from twinless.daemon.control.messages import RemovalCommand
+from twinless.daemon.journal import commands, consent
+from twinless.daemon.journal.access import exists, visit
+from twinless.daemon.journal.stored import entries, find
 from twinless.daemon.report import Report
-
-
-@contextmanager
-def _visit(state: Path) -> Iterator[sqlite3.Connection | None]:
-    """None if there is no journal yet."""
-    with explained(state):
-        if not (state / FILE_NAME).exists():
-            yield None
-            return
-        with closing(connect(state)) as database, database:
-            yield database if version_of(database) else None
 
 
 def history(state: Path, limit: int | None = None) -> list[Report]:
     """Newest first."""
-    with _visit(state) as database:
-        clause = "ORDER BY rowid DESC LIMIT ?"
-        found = entries(database, clause, -1 if limit is None else limit) if database else []
+    if not exists(state):
+        return []
+    with visit(state) as database:
+        found = entries(database, "ORDER BY rowid DESC LIMIT ?", -1 if limit is None else limit)
     return [entry.report for entry in found]
 
 
 def look_up(state: Path, name: str) -> Report:
     """By a request's ID, or by the start of a run's."""
-    with _visit(state) as database:
+    if not exists(state):
+        return find(None, name).report
+    with visit(state) as database:
         return find(database, name).report
 
 
-def note_undone(state: Path, run: str) -> None:
-    with _visit(state) as database:
-        assert database is not None
-        (entry,) = entries(database, "WHERE run = ?", run)
-        entry.report.undone = entry.report.undone or datetime.now(UTC)
-        update = "UPDATE runs SET entry = ? WHERE run = ? AND over"
-        database.execute(update, (entry.model_dump_json(), run))
+def approve(state: Path, name: str, who: str | None, *, revoke: bool = False) -> Report:
+    """Say yes to a run's plan, or take that back. The last of the report's `approvals` is this."""
+    run = look_up(state, name).run
+    with visit(state) as database:
+        consent.approve(database, run, who, revoke)
+        return find(database, run).report
+
+
+def commands_of(state: Path, name: str) -> list[RemovalCommand]:
+    """A run's commands again, less the IDs that have been restored since."""
+    run = look_up(state, name).run
+    with visit(state) as database:
+        return commands.of_run(database, run)

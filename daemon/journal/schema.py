@@ -1,9 +1,10 @@
 """The journal's tables. A new journal is made as version 1, and upgraded like any other."""
 
+import shutil
 import sqlite3
 from pathlib import Path
 
-from twinless.daemon.journal import commands
+from twinless.daemon.journal import commands, consent, record, transactions, version_1
 from twinless.daemon.journal.stored import JOURNAL_VERSION, version_of
 
 _VERSION_1 = (
@@ -29,8 +30,14 @@ def upgrade(database: sqlite3.Connection, state: Path) -> None:
         if version_of(database) < 2:
             _to_version_2(database, state)
         database.execute(f"PRAGMA user_version = {JOURNAL_VERSION}")
+    for folder in ("ledgers", "samples"):  # of version 1
+        shutil.rmtree(state / folder, ignore_errors=True)
 
 
 def _to_version_2(database: sqlite3.Connection, state: Path) -> None:
     """Each module of the journal adds its own tables."""
     commands.create_tables(database)
+    for statement in (*transactions.SCHEMA, *record.SCHEMA, *consent.SCHEMA):
+        database.execute(statement)
+    record.create_key(database)
+    version_1.migrate(database, state)

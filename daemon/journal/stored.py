@@ -1,23 +1,22 @@
 """The journal's stored format, and the queries that the daemon and the commands share.
 
-Whatever is written is on the disk before the call returns. Deleted rows are overwritten, so row IDs
-leave the file once a run is over and its commands are out.
+Whatever is written is on the disk before the call returns, and deleted rows are overwritten.
 """
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from twinless.daemon.report import Report, StageCost
-from twinless.protocol.engine.effects import Checkpoint
 from twinless.protocol.errors import InputError, TwinlessError
+from twinless.protocol.run.checkpoint import Checkpoint
 
 FILE_NAME = "journal.db"
-#: Covers the layout of the work folders too.
 JOURNAL_VERSION = 2
 
 
@@ -30,7 +29,6 @@ class Entry(BaseModel):
     costs: dict[str, StageCost] = {}
     #: Tells a repeat of the request from a different one with the same ID.
     ids_digest: str | None = None
-    wants_samples: bool = False
     #: The database table that the commit changes, if any.
     deletes_from: str | None = None
 
@@ -45,8 +43,10 @@ def explained(state: Path) -> Iterator[None]:
         ) from error
 
 
-def connect(state: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(state / FILE_NAME, timeout=30, check_same_thread=False)
+def connect(state: Path, *, create: bool = True) -> sqlite3.Connection:
+    address = f"{(state / FILE_NAME).absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
+    # A table process may hold the file for a while, to write millions of removals.
+    database = sqlite3.connect(address, timeout=120, check_same_thread=False, uri=True)
     database.executescript("PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON;")
     if version_of(database) > JOURNAL_VERSION:
         database.close()
@@ -61,6 +61,28 @@ def version_of(database: sqlite3.Connection) -> int:
 def entries(database: sqlite3.Connection, clause: str, *values: Any) -> list[Entry]:
     rows = database.execute(f"SELECT entry FROM runs {clause}", values).fetchall()
     return [Entry.model_validate_json(entry) for (entry,) in rows]
+
+
+def save(database: sqlite3.Connection, entry: Entry) -> None:
+    report = entry.report
+    database.execute(
+        "INSERT INTO runs VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (run) DO UPDATE SET over = excluded.over, entry = excluded.entry",
+        (report.run, report.request_id, report.over, entry.model_dump_json()),
+    )
+
+
+def count_joined(database: sqlite3.Connection, like: Report, since: datetime) -> int:
+    """The runs of that job and leader that this party has joined; undos are counted apart."""
+    rows = database.execute(
+        "SELECT json_extract(entry, '$.report') FROM runs WHERE request_id IS NULL "
+        "AND json_array_length(entry, '$.parties') > 1 "  # a refused run lists only its leader
+        "AND json_extract(entry, '$.report.job') = ? "
+        "AND julianday(json_extract(entry, '$.report.created')) > julianday(?)",
+        (like.job, since.isoformat()),
+    )
+    reports = (Report.model_validate_json(report) for (report,) in rows)
+    return sum(it.leader == like.leader and bool(it.undoes) == bool(like.undoes) for it in reports)
 
 
 def find(database: sqlite3.Connection | None, name: str) -> Entry:

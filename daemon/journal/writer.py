@@ -8,8 +8,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
-from twinless.daemon.control.messages import RemovalCommand
-from twinless.daemon.journal.commands import release, stage
 from twinless.daemon.journal.lock import claim
 from twinless.daemon.journal.schema import upgrade
 from twinless.daemon.journal.stored import (
@@ -18,6 +16,7 @@ from twinless.daemon.journal.stored import (
     entries,
     explained,
     find,
+    save,
 )
 from twinless.daemon.report import Report
 
@@ -62,16 +61,10 @@ class Journal:
         return await self._do(lambda database: function(database, *args, **kwargs))
 
     async def save(self, entry: Entry, named_ids: bytes | None = None) -> None:
-        report = entry.report
-        run, over = report.run, report.over
-        row = (run, report.request_id, over, entry.model_dump_json())
+        run, over, entry = entry.report.run, entry.report.over, entry.model_copy(deep=True)
 
         def write(database: sqlite3.Connection) -> None:
-            database.execute(
-                "INSERT INTO runs VALUES (?, ?, ?, ?) "
-                "ON CONFLICT (run) DO UPDATE SET over = excluded.over, entry = excluded.entry",
-                row,
-            )
+            save(database, entry)
             if named_ids is not None:
                 database.execute("INSERT INTO named_ids VALUES (?, ?)", (run, named_ids))
             if over:
@@ -105,14 +98,3 @@ class Journal:
         query = "SELECT ids FROM named_ids WHERE run = ?"
         row = await self._do(lambda db: db.execute(query, (run,)).fetchone())
         return row[0] if row else None
-
-    async def enqueue(self, run: str, commands: Path) -> None:
-        """Put a committed run's commands, which are files named by their part, in the outbox."""
-
-        def write(database: sqlite3.Connection) -> None:
-            parts = sorted(int(path.name) for path in commands.glob("*"))
-            files = ((commands / str(part)).read_bytes() for part in parts)
-            stage(database, run, map(RemovalCommand.model_validate_json, files))
-            release(database, run)
-
-        await self._do(write)

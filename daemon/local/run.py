@@ -18,7 +18,6 @@ from twinless.daemon.local.memory import MemoryControl, MemoryNetwork, MemoryPee
 from twinless.daemon.node.app import running
 from twinless.daemon.observability.monitor import Monitor
 from twinless.daemon.report import Failure, Report
-from twinless.daemon.runs import samples
 from twinless.daemon.settings.config import Config, Job
 from twinless.daemon.tables.spec import TableSpec
 from twinless.daemon.workers.pool import Pool
@@ -60,7 +59,14 @@ async def run_local(
     with results.scratch_in(None if dry_run else out) as scratch:
         keys = {party: SecretKey.generate() for party in tables}
         configs = {
-            party: _config(party, keys, scratch, spec, max_removed=max_removed, **settings)
+            party: _config(
+                party,
+                keys,
+                scratch,
+                spec,
+                max_removed=1 if max_removed is None else max_removed,
+                **settings,
+            )
             for party, spec in tables.items()
         }
         async with _federation(configs, keys, tap) as control:
@@ -74,7 +80,6 @@ async def run_local(
                     break
             if report.failure:
                 raise await _cause(report.failure, configs)
-        report.samples = samples.take(configs[report.leader].state, report.run)
         if not dry_run:
             made = {party: it.jobs[_JOB].output / report.run for party, it in configs.items()}
             results.deliver(summary_of(report), made, tables, out)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
-from twinless.daemon.tables.opening import PACKINGS
+from twinless.daemon.tables.suffixes import PACKINGS
 
 
 def name_parties(files: Iterable[Path]) -> dict[str, Path]:

@@ -6,14 +6,14 @@ from typing import Literal
 
 from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.report import new_run_id
-from twinless.daemon.runs.consent import consent, terms_of
+from twinless.daemon.runs.terms import agreed_job, terms_of
 from twinless.daemon.settings.config import Config
 from twinless.protocol.crypto.keys import Keyring
+from twinless.protocol.engine.script import TICK
 from twinless.protocol.errors import Reason, TwinlessError
 from twinless.protocol.run import aborts
 from twinless.protocol.run.inbound import InboundFrame
-from twinless.protocol.run.party import TICK
-from twinless.protocol.wire.control import Mismatch, Probe, Verdict
+from twinless.protocol.wire.control import Mismatch, Probe, Verdict, encrypt_control
 from twinless.protocol.wire.frames import WIRE_VERSION
 from twinless.protocol.wire.terms import differs
 
@@ -32,7 +32,9 @@ class Prober:
         """Deal with `inbound` if it belongs to a probe, ours or theirs."""
         peer, nonce, control = inbound.peer, inbound.header.run, inbound.control
         if isinstance(control, Probe):
-            self._send(peer, self._keyring.seal_control(peer, nonce, 0, self._judge(peer, control)))
+            self._send(
+                peer, encrypt_control(self._keyring, peer, nonce, 0, self._judge(peer, control))
+            )
             return True
         answer = self._open.get((peer, nonce))
         if answer and not answer.done() and isinstance(control, Verdict | Mismatch):
@@ -49,13 +51,15 @@ class Prober:
     def _judge(self, peer: str, probe: Probe) -> Verdict:
         try:
             if probe.job is not None and probe.terms is not None:
-                consent(self._config, peer, probe.job, probe.terms)
+                agreed_job(self._config, peer, probe.job, probe.terms)
         except TwinlessError as error:
             return Verdict(objection=aborts.to_abort(error, self._config.name))
         return Verdict(objection=None)
 
     async def _ask(self, peer: str, job: str | None) -> PeerFinding:
-        probe = Probe(job=job, terms=terms_of(self._config.jobs[job]) if job else None)
+        probe = Probe(
+            job=job, terms=terms_of(self._config.name, self._config.jobs[job]) if job else None
+        )
         verdict: Literal["down", "wrong_key", "unknown_job", "terms"]
         match await self._answer_to(peer, probe):
             case None:
@@ -82,7 +86,7 @@ class Prober:
         self._open[peer, nonce] = answer
         try:
             for _ in range(int(_PATIENCE / TICK)):
-                self._send(peer, self._keyring.seal_control(peer, nonce, 0, probe))
+                self._send(peer, encrypt_control(self._keyring, peer, nonce, 0, probe))
                 await asyncio.wait([answer], timeout=TICK)
                 if answer.done():
                     return answer.result()

@@ -11,9 +11,9 @@ from twinless.daemon.control.messages import Reply, Request
 from twinless.daemon.journal.stored import Entry
 from twinless.daemon.node.probes import Prober
 from twinless.daemon.report import Report, new_run_id
-from twinless.daemon.runs.consent import terms_of
 from twinless.daemon.runs.registry import Registry
 from twinless.daemon.runs.services import Services
+from twinless.daemon.runs.terms import terms_of
 from twinless.daemon.transports import Responder
 from twinless.protocol.crypto.hashing import derive
 from twinless.protocol.crypto.identity import SecretKey
@@ -115,7 +115,7 @@ class RequestHandler:
             request_id=request.request_id,
             requested_by=request.requested_by,
             named_ids=None if request.ids is None else len(request.ids),
-            terms=dict(terms_of(job).plain().items()),
+            terms=dict(terms_of(self._config.name, job).plain().items()),
             created=datetime.now(UTC),
         )
         entry = Entry(

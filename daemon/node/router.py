@@ -3,17 +3,12 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
-from datetime import UTC, date, datetime
 
-from twinless.daemon.journal.stored import Entry
+from twinless.daemon.node.admission import Admission
 from twinless.daemon.node.probes import Prober
-from twinless.daemon.report import Report
-from twinless.daemon.runs.consent import consent
-from twinless.daemon.runs.outcome import refused
 from twinless.daemon.runs.registry import Registry
 from twinless.daemon.runs.services import Services
-from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.kinds import Kind
+from twinless.protocol.errors import TwinlessError
 from twinless.protocol.run.inbound import (
     MAX_CONTROL_BYTES,
     InboundFrame,
@@ -21,13 +16,11 @@ from twinless.protocol.run.inbound import (
     answer_for_unknown,
     inspect_frame,
 )
-from twinless.protocol.wire.control import Control, Hello, Mismatch
+from twinless.protocol.wire.control import Control, Hello, Mismatch, encrypt_control
 from twinless.protocol.wire.frames import Channel
 
 #: One peer's frames that may wait for a look at the journal. Whatever matters comes again.
 _MAX_UNROUTED = 200
-#: For each peer and day. Later ones are answered but leave no trace, so they cannot fill the disk.
-_RECORDED_REFUSALS = 200
 
 
 class FrameRouter:
@@ -36,7 +29,7 @@ class FrameRouter:
         self._runs, self._prober = runs, prober
         self._unrouted: asyncio.Queue[InboundFrame] = asyncio.Queue()
         self._queued: Counter[str] = Counter()
-        self._refusals: Counter[tuple[str, date]] = Counter()
+        self._admission = Admission(services, runs)
         self._warned: set[tuple[str, str]] = set()
 
     def take(self, peer: str, frame: bytes) -> None:
@@ -76,52 +69,15 @@ class FrameRouter:
         peer, header = inbound.peer, inbound.header
         entry = await self._services.journal.by_run(header.run)
         if entry is None and inbound.invites and isinstance(inbound.control, Hello):
-            entry = await self._admit(inbound, inbound.control)
+            entry = await self._admission.admit(inbound, inbound.control)
         answer: Control | None = None
         if entry is None:
             answer = answer_for_unknown(inbound, self._config.name)
         elif peer in entry.parties:
             answer = answer_for_past(inbound, entry.checkpoint)
         if answer:
-            frame = self._services.keyring.seal_control(peer, header.run, header.epoch, answer)
+            frame = encrypt_control(self._services.keyring, peer, header.run, header.epoch, answer)
             self._services.send(peer, frame)
-
-    async def _admit(self, inbound: InboundFrame, hello: Hello) -> Entry:
-        """Follow the run that `hello` opens, or say why not."""
-        leader = inbound.peer
-        report = Report(
-            run=inbound.header.run,
-            job=hello.job,
-            leader=leader,
-            status="waiting",
-            kind=Kind.DRY_RUN if hello.dry_run else Kind.REMOVE,
-            created=datetime.now(UTC),
-        )
-        try:
-            job = consent(self._config, leader, hello.job, hello.terms)
-            # Twice the limit, because a follower may end a run later than its leader does.
-            if len(self._runs.led_by(leader)) >= 2 * self._config.limits.runs:
-                raise TwinlessError(
-                    f"{leader} leads too many runs here already. Raise limits.runs to allow more.",
-                    Reason.BUSY,
-                )
-        except TwinlessError as error:
-            return await self._refuse(Entry(report=report, parties=(leader,)), error)
-        report.terms = dict(hello.terms.plain().items())
-        entry = Entry(report=report, parties=job.parties, deletes_from=job.deletes_from)
-        self._runs.follow(entry).deliver(inbound)
-        return entry
-
-    async def _refuse(self, entry: Entry, error: TwinlessError) -> Entry:
-        report = entry.report
-        entry = refused(entry, error, self._config.name)
-        self._refusals[report.leader, report.created.date()] += 1
-        if self._refusals[report.leader, report.created.date()] <= _RECORDED_REFUSALS:
-            where = {"run": report.run, "job": report.job, "peer": report.leader}
-            self._services.log.warning("run refused", **where, reason=error.reason.value)
-            with suppress(TwinlessError):  # the answer matters more than the record
-                await self._services.journal.save(entry)
-        return entry
 
     def _warn_once(self, peer: str, what: str) -> None:
         if (peer, what) not in self._warned:

@@ -1,121 +1,168 @@
-"""Where a removal takes effect: the source, the output folder and the removal commands.
+"""All that a run changes at its party, as one transaction: table, files, commands and record.
 
-All that grows with the rows is written while preparing, out of sight. Committing ends a
-transaction, adds the summary and renames.
+Whatever grows with the rows is written while preparing, out of sight. What the commit then needs
+is in the journal, beside the vote. Committing ends the table's transaction, renames the folder of
+outputs, and marks the journal's rows as committed.
 """
-
-import os
-import shutil
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from twinless.daemon.disk import sync, sync_folder, write_whole
-from twinless.daemon.outputs.commands import cut_commands
+from twinless.daemon.disk import sync_folder, writing_to
+from twinless.daemon.journal import commands, consent, record, transactions
+from twinless.daemon.journal.stored import entries
+from twinless.daemon.outputs import changes as changes_of
+from twinless.daemon.outputs.changes import Changes
+from twinless.daemon.outputs.commands import removal_commands, restore_commands
+from twinless.daemon.outputs.consent import plan_of
+from twinless.daemon.outputs.folder import OutputFolder
+from twinless.daemon.outputs.html import write_report
+from twinless.daemon.outputs.record import Record, joined
+from twinless.daemon.outputs.review import Review
+from twinless.daemon.outputs.scope import Scope
+from twinless.daemon.outputs.undo import Restored, Undo
 from twinless.daemon.report import Summary
-from twinless.daemon.runs.folder import WorkFolder
-from twinless.daemon.runs.ledger import Ledger
-from twinless.daemon.tables.base import Source
-from twinless.protocol.rows.table import Positions, Removal
+from twinless.protocol.errors import TwinlessError
+from twinless.protocol.rows.table import Mask, Positions
+from twinless.protocol.run.outputs import Removal, Restoration
+from twinless.protocol.run.states import State
 
 
 class PartyTransaction:
-    def __init__(self, source: Source, run: str, job: str, output: Path, state: Path) -> None:
-        self._source, self._run, self._job, self._configured = source, run, job, output
-        self._work = WorkFolder.of(state, run)
-        self._ledger = Ledger(state / "ledgers" / job / run, self._work.ledger, source)
+    """An `OutputTransaction`."""
 
-    @property
-    def _output(self) -> Path:
-        """Where the outputs were staged, even if the job has been edited since."""
-        marker = self._work.output_marker
-        return Path(os.fsdecode(marker.read_bytes())) if marker.exists() else self._configured
+    def __init__(self, scope: Scope, record: Record) -> None:
+        self._scope, self._record, self._source = scope, record, scope.source
+        self._run, self._job = scope.report.run, scope.report.job
+        self._split = len(scope.job.id_columns) > 1
+        #: In an undo, from `restore` to `prepare`: what came back, and the rows still removed.
+        self._restored: tuple[Restored, Positions] | None = None
 
-    @property
-    def _staging(self) -> Path:
-        return self._output / f".{self._run}.partial"
+    def begin(self) -> str | None:
+        self._record.refresh()
+        with self._scope.journal() as database:
+            return transactions.begin(database, self._run, self._job, self._scope.job.identity)
 
-    @property
-    def _promise_file(self) -> Path:
-        return self._work.output_marker.with_name("deletion.plan")
+    def restore(self, wanted: bytes | None) -> Mask:
+        restored = Undo(self._scope, self._record).restore(wanted)
+        kept = np.ones(self._source.snapshot.rows, bool)
+        removed = changes_of.still_removed(self._scope, self._record, kept)
+        kept[removed] = False
+        self._restored = restored, removed
+        return kept
 
-    def _promise(self) -> bytes:
-        return self._promise_file.read_bytes() if self._promise_file.exists() else b""
+    def prepare(self, result: Removal | Restoration, common: Positions) -> None:
+        if isinstance(result, Removal):
+            self._prepare_removal(changes_of.of_removal(self._scope, self._record, result, common))
+        elif self._restored is None:
+            rows = Undo(self._scope, self._record).rows(result.wanted)
+            summary = changes_of.of_waiting_undo(self._scope, result, len(rows))
+            with self._scope.journal() as database:
+                transactions.prepare(database, summary, b"", moves_latest=False)
+        else:
+            restored, removed = self._restored
+            changes = changes_of.of_undo(self._scope, result, restored.count, removed, common)
+            self._write_files(changes)
+            with self._scope.journal() as database:
+                commands.stage(
+                    database,
+                    self._run,
+                    restore_commands(self._run, self._job, restored.ids, split=self._split),
+                )
+                transactions.prepare(database, changes.summary, restored.promise, moves_latest=True)
 
-    def commanded(self) -> Positions:
-        return self._ledger.commanded()
+    def _prepare_removal(self, changes: Changes) -> None:
+        gone = changes.pairs.where(~changes.planned)
+        written = self._source.written_ids(gone.rows), self._source.written_ids(gone.twins)
+        self._write_files(changes, written)
+        ids, kept_ids = map(joined, written)
+        # A row is recorded when it is first removed, and again whenever it is deleted.
+        new = ~self._record.has(gone.rows) | changes.summary.deleted
+        removals = zip(
+            *(self._record.id_hashes(rows[new]).tolist() for rows in gone),
+            self._record.row_hashes(gone.rows[new]).tolist(),
+            ids.filter(new).to_list(),
+            kept_ids.filter(new).to_list(),
+            changes.approvals[~changes.planned][new].tolist(),
+            strict=True,
+        )
+        plan = plan_of(self._record, changes.pairs.where(changes.planned)).tobytes()
+        applies = changes.removed is not None
+        full = applies and not self._scope.report.names_ids
+        kept = self._record.id_hashes(changes.back_in_kept).tobytes()
+        # Last, since it locks rows of the table until the decision.
+        promise = self._source.prepare(gone.rows, np.unique(gone.twins)) if applies else b""
+        with self._scope.journal() as database:
+            record.add(database, self._run, removals)
+            consent.add_plan(database, self._job, self._run, repr(self._scope.job.keep), plan)
+            commands.stage(
+                database,
+                self._run,
+                removal_commands(self._run, self._job, ids, kept_ids, split=self._split),
+            )
+            if full:
+                transactions.note_kept(database, self._run, kept)
+            transactions.prepare(database, changes.summary, promise, moves_latest=full)
 
-    def ledger_stamp(self) -> bytes:
-        return self._ledger.stamp()
-
-    def prepare(self, removal: Removal) -> None:
-        write_whole(self._work.output_marker, os.fsencode(self._output))
-        self._staging.mkdir(mode=0o750, parents=True)
-        self._source.write(removal.removed, self._staging)
-        removed_ids = self._source.written_ids(removal.removed)
-        if removal.kept_for is not None:
-            self._write_groups(removed_ids, self._source.written_ids(removal.kept_for))
-        named = ~np.isin(removal.removed, removal.spared)
-        self._write_commands(removed_ids.filter(named))
-        self._ledger.prepare(removal.removed[named])
-        sync_folder(self._staging)
-        write_whole(self._promise_file, self._source.prepare(removal.removed, removal.twins))
+    def _write_files(
+        self, changes: Changes, groups: tuple[pl.DataFrame, pl.DataFrame] | None = None
+    ) -> None:
+        scope, source = self._scope, self._source
+        folder = OutputFolder(scope.job.output, self._run)
+        with scope.journal() as database:
+            transactions.stage_in(database, self._run, folder.parent)
+        with writing_to(folder.parent):
+            folder.staging.mkdir(mode=0o750, parents=True)
+            if changes.removed is not None:
+                source.write(changes.removed, folder.staging)
+                if groups:
+                    folder.write_pairs("groups.csv", *groups)
+            if changes.aligned is not None:
+                source.write_aligned(changes.aligned, folder.staging)
+            if changes.removed is None or changes.planned.any():
+                planned = changes.pairs.where(changes.planned)
+                folder.write_pairs("plan.csv", *map(source.written_ids, planned))
+            review = Review(
+                scope.report, changes.summary, scope.job, source, *changes.pairs, changes.planned
+            )
+            write_report(review, folder.staging)
+            sync_folder(folder.staging)
 
     def recover(self) -> None:
-        self._source.recover(self._promise())
+        if stored := self._stored():
+            self._source.recover(stored.promise)
 
-    def roll_back(self) -> None:
-        if not self._work.output_marker.exists():
-            return
-        self._source.roll_back()
-        self._ledger.roll_back()
-        for folder in (self._staging, self._work.commands):
-            with suppress(FileNotFoundError, NotADirectoryError):
-                shutil.rmtree(folder)
-        self._work.output_marker.unlink()
-
-    def commit(self, summary: Summary) -> Summary:
-        """Safe to repeat. Returns the summary with the place of the outputs."""
-        self._source.commit(self._promise())
-        self._ledger.commit()
-        final = self._output / self._run
-        summary = summary.model_copy(update={"output": str(final)})
-        if self._staging.exists():
-            write_whole(self._staging / "summary.json", summary.as_file())
-            self._staging.rename(final)
-        if not final.exists():
-            note = "The output files were deleted before the commit; the removal itself stands."
-            return summary.model_copy(update={"output": None, "notes": [*summary.notes, note]})
-        sync(self._output)
-        try:
-            self._link_latest()
-        except OSError as error:  # a convenience must not hold up a commit
-            note = f"{self._output / 'latest'} could not be pointed at this run: {error.strerror}."
-            return summary.model_copy(update={"notes": [*summary.notes, note]})
+    def commit(self) -> Summary:
+        stored = self._stored()
+        if stored is None or stored.summary is None:
+            raise TwinlessError(
+                f"the journal in {self._scope.state} lacks what this party prepared for the run, "
+                "so nothing was changed here. Put back the state folder as it was at the vote."
+            )
+        if stored.committed:
+            return stored.summary
+        self._source.commit(stored.promise)
+        with self._scope.journal() as database:
+            (entry,) = entries(database, "WHERE run = ?", self._run)
+        stages = {name: cost for name, cost in entry.costs.items() if name != State.COMMITTING}
+        summary = stored.summary.model_copy(update={"party": self._scope.party, "stages": stages})
+        if stored.output:
+            folder = OutputFolder(stored.output, self._run)
+            summary.output = str(folder.final)
+            summary = folder.publish(summary, moves_latest=stored.moves_latest)
+        with self._scope.journal() as database:
+            transactions.commit(database, summary)
         return summary
 
-    def _link_latest(self) -> None:
-        link = self._output / f".{self._run}.latest"
-        try:
-            with suppress(FileExistsError):
-                link.symlink_to(self._run)
-            link.replace(self._output / "latest")
-        finally:
-            link.unlink(missing_ok=True)
+    def roll_back(self) -> None:
+        self._source.roll_back()
+        self._restored = None
+        if (stored := self._stored()) and not stored.committed:
+            if stored.output:
+                OutputFolder(stored.output, self._run).discard()
+            with self._scope.journal() as database:
+                transactions.discard(database, self._run)
 
-    def _write_groups(self, removed: pl.DataFrame, kept: pl.DataFrame) -> None:
-        names = ["id"] if removed.width == 1 else removed.columns
-        columns = [*zip(names, removed, strict=True)]
-        columns += zip((f"kept_{name}" for name in names), kept, strict=True)
-        pl.DataFrame([ids.alias(name) for name, ids in columns]).write_csv(
-            self._staging / "groups.csv"
-        )
-
-    def _write_commands(self, ids: pl.DataFrame) -> None:
-        self._work.commands.mkdir()
-        for command in cut_commands(self._run, self._job, ids):
-            path = self._work.commands / str(command.part)
-            path.write_bytes(command.model_dump_json().encode())
-        sync_folder(self._work.commands)
+    def _stored(self) -> transactions.Transaction | None:
+        with self._scope.journal() as database:
+            return transactions.load(database, self._run)

@@ -1,4 +1,4 @@
-"""A run's private work folder. Its layout is versioned together with the journal."""
+"""A run's private work folder. Losing it costs only work: a commit needs nothing from it."""
 
 import shutil
 from dataclasses import dataclass
@@ -24,24 +24,9 @@ class WorkFolder:
         return self.path / "source"
 
     @property
-    def shelf(self) -> Path:
+    def store(self) -> Path:
         """The run's secrets, its alignment and its finished tags."""
-        return self.path / "shelf"
-
-    @property
-    def commands(self) -> Path:
-        """Removal commands, named by their part, from the preparation to the commit."""
-        return self.path / "commands"
-
-    @property
-    def ledger(self) -> Path:
-        """The run's entry in its job's `Ledger`, likewise."""
-        return self.path / "ledger"
-
-    @property
-    def output_marker(self) -> Path:
-        """Exists once a preparation has begun, and holds the output folder's path."""
-        return self.path / "output"
+        return self.path / "store"
 
     def wipe(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)

@@ -1,9 +1,9 @@
-"""The runs that a daemon has in hand, and whose turn it is."""
+"""The runs that are live in a daemon: those under way, and those that wait to start."""
 
 import asyncio
 
+from twinless.daemon.journal import transactions
 from twinless.daemon.journal.stored import Entry
-from twinless.daemon.runs import samples
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.runs.outcome import refused
 from twinless.daemon.runs.runner import Runner
@@ -13,7 +13,7 @@ from twinless.protocol.run.states import COMMITTED, State
 
 
 class Registry:
-    """Runs that this party leads wait for their turn. Runs that it follows never wait for those,
+    """Runs that this party leads wait, one at a time for each job. Runs that it follows never do,
     or two parties that each lead one could wait for each other."""
 
     def __init__(self, services: Services, tasks: asyncio.TaskGroup) -> None:
@@ -44,25 +44,27 @@ class Registry:
 
     async def resume(self) -> None:
         """Take up what the last daemon on this state folder left unfinished."""
-        unfinished = await self._services.journal.unfinished()
+        journal = self._services.journal
+        everything = await journal.unfinished()
+        unfinished = [entry for entry in everything if not entry.report.alone]  # a command's own
         orphans = [entry for entry in unfinished if not self._still_configured(entry)]
         for entry in orphans:
             report = entry.report
             changed = f'the job "{report.job}" was removed, or its parties or table changed'
-            staged = WorkFolder.of(self._config.state, report.run).output_marker.exists()
-            if staged or entry.checkpoint.state in COMMITTED | {State.PREPARED}:
+            stored = await journal.transaction(transactions.load, report.run)
+            if (stored and stored.output) or entry.checkpoint.state in COMMITTED | {State.PREPARED}:
                 raise InputError(
                     f"{changed}, but its run {report.run} is being committed. "
                     "Put the job back as it was until that run has ended."
                 )
             error = InputError(f"{changed} during the run. Run again.")
-            await self._services.journal.save(refused(entry, error, self._config.name))
+            await journal.transaction(transactions.discard, report.run)
+            await journal.save(refused(entry, error, self._config.name))
         resumed = [entry for entry in unfinished if entry not in orphans]
-        wanted = {entry.report.run for entry in resumed}
+        wanted = {entry.report.run for entry in everything if entry not in orphans}
         for folder in WorkFolder.all_in(self._config.state):
             if folder.path.name not in wanted:
                 await asyncio.to_thread(folder.wipe)
-        samples.sweep(self._config.state)
         for entry in resumed:
             runner = self._runner(entry)
             if entry.checkpoint.state is State.WAITING:
@@ -73,7 +75,7 @@ class Registry:
         self._start_waiting()
 
     def _runner(self, entry: Entry) -> Runner:
-        return Runner(self._services, entry, self.active.values())
+        return Runner(self._services, entry)
 
     def _still_configured(self, entry: Entry) -> bool:
         job = self._config.jobs.get(entry.report.job)
@@ -87,18 +89,16 @@ class Registry:
             leading = [other.report.job for other in self.led_by(self._config.name)]
             if len(leading) >= self._config.limits.runs:
                 return
-            # Two runs that delete from one table would only find each other's changes.
-            job = runner.report.job
-            if self._config.jobs[job].apply != "delete" or job not in leading:
+            if runner.report.job not in leading:
                 self._activate(self.waiting.pop(run))
                 runner.start()
 
     def _activate(self, runner: Runner) -> None:
-        async def see_through() -> None:
+        async def run_to_end() -> None:
             await runner.run()
             del self.active[runner.report.run]
             self._start_waiting()
             await self._services.executor.forget(runner.report.run)
 
         self.active[runner.report.run] = runner
-        self._tasks.create_task(see_through())
+        self._tasks.create_task(run_to_end())

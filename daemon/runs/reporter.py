@@ -1,28 +1,28 @@
-"""Tells a run's story: to the journal, to whoever asked for the run, and to the log."""
+"""Reports on a run: to the journal, to whoever asked for the run, and to the log."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from twinless.daemon.journal.stored import Entry
 from twinless.daemon.report import Progress, Report, StageCost
 from twinless.daemon.runs.outcome import failure_of, moved_to
 from twinless.daemon.runs.services import Services
 from twinless.daemon.safe_errors import explain
-from twinless.protocol.engine.effects import Checkpoint
 from twinless.protocol.engine.script import Advance
 from twinless.protocol.errors import TwinlessError
+from twinless.protocol.run.checkpoint import Checkpoint
 from twinless.protocol.run.states import OVER, State
 
+T = TypeVar("T")
 #: Is told the run's report whenever it changes; the last one is `over`.
 Watcher = Callable[[Report], None]
 
 _MAX_WATCHERS = 32
 _REPORT_SECONDS = 1
 _MAX_RETRY_SECONDS = 30
-#: A step counts as stuck once the pause between its attempts has grown to this.
-_STUCK_SECONDS = 4
 
 
 class Meter:
@@ -48,7 +48,6 @@ class Reporter:
         self.entry = entry
         self.log = services.log.bind(run=entry.report.run, job=entry.report.job)
         self.meter = Meter(entry.costs)
-        self.stuck = False
         self._watchers: list[Watcher] = []
 
     def watch(self, watcher: Watcher) -> None:
@@ -76,19 +75,18 @@ class Reporter:
             self.log.info("stage", stage=checkpoint.state.value, epoch=checkpoint.epoch)
             self._announce()
 
-    async def retry_forever(self, step: Callable[[], Awaitable[None]]) -> None:
+    async def retry_forever(self, step: Callable[[], Awaitable[T]]) -> T:
         """Repeat a step that the protocol does not allow to fail, and show why it does."""
         pause = 0.25
         while True:
             try:
-                await step()
+                result = await step()
             except Exception as error:
                 self.entry.report.failure = failure_of(explain(error), self._me)
                 self.log.error("cannot finish yet", error=error, retry_in=pause)
             else:
-                self.entry.report.failure, self.stuck = None, False
-                return
-            self.stuck = pause >= _STUCK_SECONDS
+                self.entry.report.failure = None
+                return result
             await asyncio.sleep(pause)
             pause = min(2 * pause, _MAX_RETRY_SECONDS)
 
@@ -105,7 +103,7 @@ class Reporter:
                 with suppress(TwinlessError):
                     await self._journal.update_report(report)
 
-    def conclude(self) -> None:
+    def finish(self) -> None:
         report = self.entry.report
         if report.failure:
             # Only the reason: the text may name a column or a path.

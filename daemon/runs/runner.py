@@ -1,32 +1,25 @@
 """Drives one run's state machine: feeds it frames, results and ticks; carries out its effects."""
 
 import asyncio
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from twinless.daemon.journal.stored import Entry
-from twinless.daemon.report import Report
-from twinless.daemon.runs.consent import params_for
-from twinless.daemon.runs.outcome import summarise, unconfirmed_notes
+from twinless.daemon.report import Report, Summary
+from twinless.daemon.runs.folder import WorkFolder
+from twinless.daemon.runs.outcome import failure_of, unconfirmed_notes
 from twinless.daemon.runs.reporter import Reporter
 from twinless.daemon.runs.services import Services
-from twinless.daemon.runs.turns import Standing, await_turn
+from twinless.daemon.runs.terms import params_for
 from twinless.daemon.runs.workers import RunWorkers, TableLost
 from twinless.daemon.safe_errors import explain
-from twinless.protocol.engine.effects import (
-    Call,
-    Checkpoint,
-    Effect,
-    Halt,
-    Record,
-    Settle,
-    Transmit,
-)
+from twinless.protocol.engine.effects import Call, Halt, Transmit
+from twinless.protocol.engine.script import TICK, OnTable
 from twinless.protocol.errors import Reason, TwinlessError
+from twinless.protocol.run.checkpoint import Checkpoint, Record
 from twinless.protocol.run.inbound import InboundFrame
-from twinless.protocol.run.party import TICK, Party
+from twinless.protocol.run.party import Effect, Party
 from twinless.protocol.run.states import COMMITTED, OVER, State
 
 _MAX_TABLE_LOSSES = 3
@@ -34,19 +27,20 @@ _MAX_TABLE_LOSSES = 3
 _MAX_EFFECTS = 1000
 
 
+def _now() -> float:
+    return asyncio.get_running_loop().time()
+
+
 class Runner:
-    def __init__(self, services: Services, entry: Entry, others: Iterable["Runner"]) -> None:
-        """`others` is a live view of the daemon's active runs."""
-        self._services, self._others = services, others
+    def __init__(self, services: Services, entry: Entry) -> None:
+        self._services = services
         self.reporter = Reporter(services, entry)
-        self._workers = RunWorkers(services, entry.report.run, entry.report.job)
+        self._workers = RunWorkers(services, lambda: self.report)
         self._party = self._revive()
         self._wake = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
         self._table_losses = 0
         self._table_lost = False
-        #: The state and epoch for which this run has had its turn.
-        self._cleared: tuple[State, int] | None = None
 
     @property
     def report(self) -> Report:
@@ -55,12 +49,6 @@ class Runner:
     @property
     def state(self) -> State:
         return self._party.state
-
-    @property
-    def standing(self) -> Standing:
-        report, cleared = self.report, self._cleared == (self.state, self._party.epoch)
-        job = None if report.dry_run else report.job
-        return Standing(report.run, job, self.state, cleared, self.reporter.stuck)
 
     def start(self) -> None:
         self._feed(self._party.start)
@@ -78,26 +66,26 @@ class Runner:
         self._services.monitor.run_started(self.report.job)
         try:
             async with self._tasks:
-                chores = (self._tick(), self.reporter.show_progress(lambda: self._party.progress))
-                tasks = [self._tasks.create_task(chore) for chore in chores]
+                loops = (self._tick(), self.reporter.show_progress(lambda: self._party.progress))
+                tasks = [self._tasks.create_task(each) for each in loops]
                 await self._carry_out_effects()
                 for task in tasks:
                     task.cancel()
         finally:
             await self._workers.stop(self.report.summary.rows if self.report.summary else None)
         self._services.monitor.run_ended(self.report)
-        self.reporter.conclude()
+        self.reporter.finish()
 
     def _revive(self) -> Party:
         services = self._services
         params = params_for(services.config, self.report, services.executor.capacity)
-        return Party(params, services.keyring, self.reporter.entry.checkpoint, time.monotonic())
+        return Party(params, services.keyring, self.reporter.entry.checkpoint, _now())
 
     def _feed(self, event: Callable[..., None], *args: Any) -> None:
         try:
-            event(*args, time.monotonic())
+            event(*args, _now())
         except Exception as error:  # a fault of ours fails this run, and no other
-            self._party.fail(explain(error), time.monotonic())
+            self._party.fail(explain(error), _now())
         self._wake.set()
 
     async def _tick(self) -> None:
@@ -106,6 +94,8 @@ class Runner:
             # No call would notice now, yet the process has taken the database's locks with it.
             if self.state in (State.VOTING, State.PREPARED) and self._workers.table_is_dead:
                 self._table_lost = True
+            if self.state is State.PREPARED and self._party.doubt:
+                self.report.failure = failure_of(self._party.doubt, self._services.config.name)
             if len(self._party.effects) < _MAX_EFFECTS:
                 self._feed(self._party.tick)
 
@@ -126,18 +116,12 @@ class Runner:
                 self._services.send(peer, frame)
             case Record(checkpoint, binding):
                 await self._record(checkpoint, binding)
+            case Call(ticket, OnTable(binding=True) as work):
+                self._tasks.create_task(self._settle(ticket, work))
             case Call(ticket, work):
-                self._workers.start(
-                    work, self._await_turn, partial(self._returned, self._party, ticket)
-                )
+                self._workers.start(work, partial(self._returned, self._party, ticket))
             case Halt():
                 await self._workers.halt()
-            case Settle(commit):
-                self._tasks.create_task(self._settle(commit))
-
-    async def _await_turn(self) -> None:
-        await await_turn(lambda: self.standing, lambda: [run.standing for run in self._others])
-        self._cleared = self.state, self._party.epoch
 
     def _returned(self, party: Party, ticket: int, result: Any) -> None:
         if isinstance(result, TableLost):
@@ -172,17 +156,20 @@ class Runner:
         except TwinlessError as error:
             await self._restart(error)
         if self.report.over:
-            await self._workers.wipe()
+            await self._wipe()
 
-    async def _settle(self, commit: bool) -> None:
-        if not commit:
-            self.report.stage = State.ABORTING.value
-        await self.reporter.retry_forever(self._commit if commit else self._workers.roll_back)
-        self._feed(self._party.settled)
+    async def _settle(self, ticket: int, work: OnTable) -> None:
+        """Commit or roll back, trying until it works."""
+        party = self._party
+        if self.state is State.ABORTING:
+            self.report.stage = self.state.value  # it is not recorded
+        result = await self.reporter.retry_forever(partial(self._workers.on_table, work))
+        if isinstance(result, Summary):
+            self.report.summary = result
+            await self._services.outbox.flush()
+        else:
+            await self._wipe()  # on a full disk, this makes room to record the failure
+        self._returned(party, ticket, None)
 
-    async def _commit(self) -> None:
-        entry = self.reporter.entry
-        summary = await self._workers.commit(summarise(entry, self._services.config.name))
-        if entry.wants_samples and summary.groups:
-            await self._workers.leave_samples()
-        self.report.summary = summary
+    async def _wipe(self) -> None:
+        await asyncio.to_thread(WorkFolder.of(self._services.config.state, self.report.run).wipe)

@@ -1,5 +1,7 @@
 """A party's configuration, which is also its consent."""
 
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +13,7 @@ from twinless.daemon.settings.addresses import split_address
 from twinless.daemon.tables.spec import Settings, TableSpec
 from twinless.protocol.crypto.identity import PublicKey
 from twinless.protocol.errors import InputError
+from twinless.protocol.methods.names import DEFAULT_GROUP, DEFAULT_METHOD, GroupName, MethodName
 from twinless.protocol.parties import MAX_PARTIES, NAME_PATTERN
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
@@ -22,9 +25,9 @@ class Job(TableSpec):
     parties: tuple[Name, ...] = Field(min_length=2, max_length=MAX_PARTIES)
     match: Literal["ordered", "unordered"]
     output: Path = Path("out")
-    method: Literal["oblivious", "classic"] = "oblivious"
+    method: MethodName = DEFAULT_METHOD
     #: The classic method's prime.
-    group: Literal["ffdhe3072", "ffdhe2048"] = "ffdhe3072"
+    group: GroupName = DEFAULT_GROUP
     align: Literal["private", "open"] = "private"
     #: The party that starts the runs; by default the first of `parties`.
     leader: Name | None = None
@@ -48,6 +51,21 @@ class Job(TableSpec):
     def needs_approval(self) -> bool:
         return self.apply == "delete" if self.approve is None else self.approve
 
+    def require_leader(self, me: str, name: str) -> None:
+        if me != self.led_by:
+            raise InputError(
+                f"only {self.led_by}, the leader of {name}, starts its runs. Ask {self.led_by}, "
+                f'or have every party write leader = "{me}" in the job.'
+            )
+
+    @property
+    def identity(self) -> str:
+        """The same for jobs that name the same file or table, which share a record of removals."""
+        if not self.is_database:
+            return f"{self.path.resolve()} {self.sheet or ''}"
+        url, table = urlsplit(self.source), (self.table or "").rpartition(".")[2]
+        return f"{url.hostname or ''}{os.path.normpath(url.path)} {table.casefold()}"
+
     @property
     def deletes_from(self) -> str | None:
         """The database's name and the table. Not the host, which a failover may change."""
@@ -63,8 +81,10 @@ class Tls(Settings):
 
 
 class Limits(Settings):
-    #: The most rows that a peer may declare.
-    peer_rows: int = Field(default=100_000_000, gt=0)
+    #: The most rows that a peer may declare; by default ten times this party's, or 100,000.
+    peer_rows: int | None = Field(default=None, gt=0)
+    #: The most runs of one job that this party joins in 24 hours.
+    daily_runs: int = Field(default=50, gt=0)
     #: The most runs that this party leads at once; it follows twice as many for a peer.
     runs: int = Field(default=8, gt=0)
     #: The most requests that may wait for their turn.
@@ -117,6 +137,16 @@ class Config(Settings):
                     yield f"{where}: {party} is listed twice; list each party once"
                 if party != self.name and party not in self.peers:
                     yield f"{where}: {party} is not pinned; add its public key under [peers]"
+            if job.led_by not in job.parties:
+                yield f"jobs.{name}.leader: {job.led_by} is not among the parties; choose one"
+            for bag, shared in job.shared_bags.items():
+                if not re.fullmatch(NAME_PATTERN, bag):
+                    yield f"jobs.{name}.shared_bags: peers see a bag's name, so give it {NAME_RULE}"
+                for party in set(shared.peers) - (set(job.parties) - {self.name}):
+                    yield (
+                        f"jobs.{name}.shared_bags.{bag}.with: {party} is not another party of "
+                        "the job; list the peers that fill this bag too"
+                    )
             for fault in job.lone_bags([party for party in job.parties if party != self.name]):
                 yield f"jobs.{name}.{fault}"
         for where, tls in (("tls", self.tls), ("cluster_tls", self.cluster_tls)):

@@ -147,6 +147,16 @@ def _quote_path(path: str) -> str:
     return path.replace("%", "%25").replace("?", "%3F")
 
 
+def _require_own_outputs(jobs: dict[str, Job]) -> None:
+    owners: dict[Path, str] = {}
+    for name, job in jobs.items():
+        if (owner := owners.setdefault(job.output.resolve(), name)) != name:
+            raise InputError(
+                f"jobs.{name}.output: {owner} writes there too, so each would replace the other's "
+                f'`latest`; under [jobs.{name}] write output = "out-{name}"'
+            )
+
+
 def _anchor(config: Config, folder: Path) -> Config:
     """Make every path absolute."""
 
@@ -162,14 +172,17 @@ def _anchor(config: Config, folder: Path) -> Config:
             source = _RELATIVE_SQLITE.sub(lambda found: f"{found[1]}{prefix}/", job.source)
         else:
             source = str(place(job.path))
-        return job.model_copy(update={"source": source, "output": place(job.output)})
+        paths = {"output": place(job.output), "protect": job.protect and place(job.protect)}
+        return job.model_copy(update={"source": source, **paths})
 
+    jobs = {name: place_job(job) for name, job in config.jobs.items()}
+    _require_own_outputs(jobs)
     return config.model_copy(
         update={
             "key": place(config.key),
             "state": place(config.state),
             "tls": place_tls(config.tls),
             "cluster_tls": place_tls(config.cluster_tls),
-            "jobs": {name: place_job(job) for name, job in config.jobs.items()},
+            "jobs": jobs,
         }
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from twinless.protocol.rows.table import Positions, Table
+from twinless.protocol.rows.table import Positions, Snapshot, Table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,8 +20,8 @@ class Source(Table, Protocol):
     object may be asked to `recover`, `commit` or `roll_back`, without `read` or the folder's files.
     """
 
-    def ids_of(self, rows: Positions) -> pl.Series:
-        """The canonical IDs of `rows`, in that order."""
+    #: What the last `read` returned.
+    snapshot: Snapshot
 
     def texts(self, rows: Positions, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """`columns` of the ascending `rows`, as text that is not cleaned, in chunks."""

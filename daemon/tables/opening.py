@@ -4,11 +4,7 @@ from pathlib import Path
 
 from twinless.daemon.tables.base import Source
 from twinless.daemon.tables.spec import TableSpec
-
-#: The compressions of text files, by the end of their names.
-PACKINGS = {".gz": "gzip", ".bz2": "bzip2", ".xz": "xz", ".zst": "Zstandard", ".zip": "zip"}
-PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+from twinless.daemon.tables.suffixes import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 
 
 def open_source(spec: TableSpec, run: str, work: Path) -> Source:

@@ -58,6 +58,7 @@ class SnapshotSource(ABC):
     the label, which `read` adds.
     """
 
+    snapshot: Snapshot
     layout: Layout
     store: Store
     #: The remedy for a line without an ID that is no row at all.
@@ -159,9 +160,17 @@ class SnapshotSource(ABC):
         except InputError as error:
             raise InputError(f"{self.label}: {error}", error.reason) from None
         settings = self.spec.model_dump_json(include=_SHAPING).encode()
-        digest = hashlib.sha256(self.content_digest() + settings).digest()
-        layout = self.layout
-        return Snapshot(self.store.rows, digest, layout.compared, layout.bags, layout.shared_bags)
+        content, layout = self.content_digest(), self.layout
+        self.snapshot = Snapshot(
+            rows=self.store.rows,
+            digest=hashlib.sha256(content + settings).digest(),
+            columns=layout.compared,
+            bags=layout.bags,
+            shared_bags=layout.shared_bags,
+            names=layout.names,
+            content_digest=content,
+        )
+        return self.snapshot
 
     def ids(self) -> Iterator[pl.Series]:
         return (chunk.to_series() for chunk in self._ids.chunks() if chunk.height)

@@ -1,7 +1,7 @@
 """The keys between this party and its pinned peers.
 
-    signals:   H(ss, run, sender, recipient)
-    sessions:  H(signal key, epoch, ee, es, se, both ephemeral keys)
+    control:   H(ss, run, sender, recipient)
+    sessions:  H(control key, epoch, ee, es, se, both ephemeral keys)
 
 Each pair of letters is an X25519 secret between the sender's and the recipient's static or
 ephemeral key, as in Noise's KK pattern. Ephemeral keys live in memory for one epoch, so a recorded
@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 from twinless.protocol.crypto.hashing import derive
 from twinless.protocol.crypto.identity import PublicKey, SecretKey
-from twinless.protocol.wire.control import Control, encode_control
-from twinless.protocol.wire.frames import Channel, Header, encrypt_frame
 
 
 class KeyPair(NamedTuple):
@@ -35,10 +33,6 @@ class Keyring:
             derive("signal key", secret, run, self.me, peer),
             derive("signal key", secret, run, peer, self.me),
         )
-
-    def seal_control(self, peer: str, run: str, epoch: int, control: Control) -> bytes:
-        key = self.control_keys(peer, run).outgoing
-        return encrypt_frame(key, Header(Channel.CONTROL, run, epoch), encode_control(control))
 
     def session_keys(
         self, peer: str, run: str, epoch: int, ours: SecretKey, theirs: PublicKey

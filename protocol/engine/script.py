@@ -10,22 +10,19 @@ resumed with the answer, so each stage reads like its page in the docs:
 Below a script, delivery is exactly once; a restart discards the script and begins a new one.
 """
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from twinless.protocol.errors import bad_message
 from twinless.protocol.wire.codec import Message
-
-if TYPE_CHECKING:
-    from twinless.protocol.run.data import RunData
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 P = ParamSpec("P")
 
-#: The most that one message may hold. RabbitMQ 4 carries 16 MiB.
-MAX_MESSAGE_BYTES = 12 * 2**20
+#: Seconds between the ticks that the driver gives the engine.
+TICK = 0.5
 
 
 class WorkerState:
@@ -61,10 +58,17 @@ class Compute:
 
 @dataclass(frozen=True)
 class OnTable:
-    """Call a function on the party's `RunData`, in the process that holds its table."""
+    """Call a function on the run's data, in the process that holds the party's table."""
 
     function: Callable[..., Any]
     args: tuple[Any, ...]
+    #: Whether to keep trying until it works. Otherwise its error fails the run.
+    binding: bool = False
+
+
+@dataclass(frozen=True)
+class Pause:
+    """Wait for the next tick."""
 
 
 @dataclass(frozen=True)
@@ -79,12 +83,12 @@ class Advance:
     total: int
 
 
-Wait: TypeAlias = Send | Receive | Compute | OnTable | Together | Advance
+Wait: TypeAlias = Send | Receive | Compute | OnTable | Pause | Together | Advance
 Script: TypeAlias = Generator[Wait, Any, T]
 
 
 def send(peer: str, message: Message, index: int = 0) -> Script[None]:
-    """Send `message`, once the link has room. Its class and `index` name it within the epoch."""
+    """Send `message`, once the channel has room. Its class and `index` name it within the epoch."""
     yield Send(peer, type(message).__name__, index, message.encode())
 
 
@@ -96,18 +100,30 @@ def receive(peer: str, kind: type[M], index: int = 0) -> Script[M]:
         raise bad_message(peer, f"a malformed {kind.__name__}") from None
 
 
+def exchange(peers: Sequence[str], message: M) -> Script[dict[str, M]]:
+    """Send `message` to every peer, and receive one of its class from each."""
+    for peer in peers:
+        yield from send(peer, message)
+    received = {}
+    for peer in peers:
+        received[peer] = yield from receive(peer, type(message))
+    return received
+
+
 def compute(function: Callable[P, T], *args: P.args, **_: P.kwargs) -> Script[T]:
     """Run a module's function or a `WorkerState`'s method on a worker; arguments by position."""
     result: T = yield Compute(function, args)
     return result
 
 
-def on_table(
-    function: Callable[Concatenate["RunData", P], T], *args: P.args, **_: P.kwargs
-) -> Script[T]:
-    """Run `function(holding, *args)` where the table is. Calls run one at a time, in order."""
+def on_table(function: Callable[Concatenate[Any, P], T], *args: P.args, **_: P.kwargs) -> Script[T]:
+    """Run `function(data, *args)` where the table is. Calls run one at a time, in order."""
     result: T = yield OnTable(function, args)
     return result
+
+
+def pause() -> Script[None]:
+    yield Pause()
 
 
 def together(scripts: Iterable[Script[T]], limit: int | None = None) -> Script[list[T]]:

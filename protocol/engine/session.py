@@ -1,4 +1,4 @@
-"""One epoch at one party: its keys, its links, and the scripts that run over them.
+"""One epoch at one party: its keys, its channels, and the scripts that run over them.
 
 None of it is stored. When the epoch ends the whole object goes, and with it every half-finished
 batch, so two attempts can never mix.
@@ -10,23 +10,23 @@ from typing import Any
 
 from twinless.protocol.crypto.identity import PublicKey, SecretKey
 from twinless.protocol.crypto.keys import Keyring
-from twinless.protocol.engine.effects import Call, Effect, Transmit
+from twinless.protocol.engine.effects import Call, Transmit
 from twinless.protocol.engine.scheduler import Resume, Scheduler
-from twinless.protocol.engine.script import Advance, Compute, OnTable, Receive, Send, Wait
+from twinless.protocol.engine.script import Advance, Compute, OnTable, Pause, Receive, Send, Wait
 from twinless.protocol.errors import bad_message
 from twinless.protocol.wire.channel import ReliableChannel
 from twinless.protocol.wire.codec import pack, unpack
 from twinless.protocol.wire.frames import Channel, Header
 
-#: What one peer's unread letters may weigh. Past it they go unacknowledged, and so come again.
+#: What one peer's unread messages may weigh. Past it they go unacknowledged, and so come again.
 MAX_UNREAD_BYTES = 512 * 2**20
-_MESSAGE_OVERHEAD = 4096  # so that a flood of empty letters is bounded too
+_MESSAGE_OVERHEAD = 4096  # so that a flood of empty messages is bounded too
 
 
-def decode_data(peer: str, letter: bytes) -> tuple[Receive, bytes]:
-    """The wait that a letter satisfies, and its body."""
+def decode_data(peer: str, message: bytes) -> tuple[Receive, bytes]:
+    """The wait that a message satisfies, and its body."""
     try:
-        match unpack(letter):
+        match unpack(message):
             case (str(kind), int(index), bytes(body)) if len(kind) <= 64:
                 return Receive(peer, kind, index), body
     except ValueError:
@@ -40,7 +40,7 @@ class Session:
         keyring: Keyring,
         run: str,
         epoch: int,
-        emit: Callable[[Effect], None],
+        emit: Callable[[Transmit | Call], None],
         tickets: Iterator[int],
     ) -> None:
         self._keyring, self._run, self._epoch = keyring, run, epoch
@@ -55,6 +55,7 @@ class Session:
         self._unread_bytes: Counter[str] = Counter()
         self._readers: dict[Receive, Resume] = {}
         self._calls: dict[int, Resume] = {}
+        self._paused: list[Resume] = []
         self._worked = False
 
     def connect(self, peer: str, ephemeral: bytes) -> None:
@@ -70,15 +71,18 @@ class Session:
         """Let go of keys, frames and scripts now. On their cycles they could linger for long."""
         for held in (self.channels, self._unsent, self._unread, self._readers, self._calls):
             held.clear()
+        self._paused.clear()
         del self._ephemeral
 
     def awaited(self) -> list[str]:
-        """The peers from which a script needs a letter, or room for one."""
+        """The peers from which a script needs a message, or room for one."""
         blocked = [peer for peer, queue in self._unsent.items() if queue]
         return sorted({wait.peer for wait in self._readers}.union(blocked))
 
-    def heartbeat(self) -> bool:
-        """Send every peer a beat. True if this party has been at work since the last."""
+    def tick(self) -> bool:
+        """Send every peer a heartbeat. True if this party has been at work since the last."""
+        while self._paused:
+            self._paused.pop()(None)
         busy = self._worked or bool(self._calls)
         self._worked = False
         for peer, channel in self.channels.items():
@@ -86,7 +90,7 @@ class Session:
         return busy
 
     def receive(self, peer: str, header: Header, frame: bytes) -> bool | None:
-        """Take a letter or a beat.
+        """Take a message or a heartbeat.
 
         None if it proves nothing (a repeat, a forgery); otherwise whether it shows progress.
         """
@@ -97,12 +101,12 @@ class Session:
             if header.channel is Channel.HEARTBEAT:
                 return self._take_heartbeat(peer, channel, header, frame)
             full = self._unread_bytes[peer] > MAX_UNREAD_BYTES
-            letter = None if full else channel.receive(header, frame)
+            message = None if full else channel.receive(header, frame)
         except ValueError:
             return None
-        if letter is None:
+        if message is None:
             return None
-        self._deliver(*decode_data(peer, letter))
+        self._deliver(*decode_data(peer, message))
         return True
 
     def expects(self, ticket: int) -> bool:
@@ -136,8 +140,10 @@ class Session:
     def _flush(self, peer: str) -> None:
         channel, queue = self.channels[peer], self._unsent[peer]
         while queue and channel.has_room:
-            letter, resume = queue.popleft()
-            self._emit(Transmit(peer, channel.send(pack((letter.kind, letter.index, letter.body)))))
+            message, resume = queue.popleft()
+            self._emit(
+                Transmit(peer, channel.send(pack((message.kind, message.index, message.body))))
+            )
             resume(None)
 
     def _serve(self, wait: Wait, resume: Resume) -> None:
@@ -155,6 +161,8 @@ class Session:
                 ticket = next(self._tickets)
                 self._calls[ticket] = resume
                 self._emit(Call(ticket, wait))
+            case Pause():
+                self._paused.append(resume)
             case Advance():
                 self.progress = wait
                 resume(None)

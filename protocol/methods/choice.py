@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable
+from typing import get_args
 
 from twinless.protocol.methods.base import Method, Setting
 from twinless.protocol.methods.classic.method import Classic
+from twinless.protocol.methods.names import GroupName, method_term
 from twinless.protocol.methods.oblivious.diffie_hellman import DiffieHellman
 from twinless.protocol.methods.oblivious.lattice import Lattice
 from twinless.protocol.wire.terms import Terms
@@ -21,14 +23,12 @@ def choose_method(terms: Terms, setting: Setting) -> Method:
 
 
 def _named(terms: Terms, setting: Setting) -> Method:
-    match terms.method:
-        case "oblivious" if len(setting.parties.followers) == 1 and not setting.leader_spans:
-            # With more parties, this path would show the leader and one follower the repeats of
-            # another. A shared bag needs a sum of the parties' fingerprints.
-            return DiffieHellman(setting)
-        case "oblivious":
-            return Lattice(setting)
-        case "classic ffdhe3072":
-            return Classic(setting, "ffdhe3072")
-        case "classic ffdhe2048":
-            return Classic(setting, "ffdhe2048")
+    for group in get_args(GroupName):
+        if terms.method == method_term("classic", group):
+            return Classic(setting, group)
+    assert terms.method == "oblivious", "these are this party's own terms"
+    # With more parties, the lighter path would show the leader and one follower the repeats of
+    # another. A shared bag needs a sum of the parties' fingerprints.
+    if len(setting.parties.followers) == 1 and not setting.leader_spans:
+        return DiffieHellman(setting)
+    return Lattice(setting)

@@ -7,3 +7,8 @@ GroupName = Literal["ffdhe3072", "ffdhe2048"]
 
 DEFAULT_METHOD: MethodName = "oblivious"
 DEFAULT_GROUP: GroupName = "ffdhe3072"
+
+
+def method_term(method: MethodName, group: GroupName) -> str:
+    """As the parties compare it."""
+    return f"{method} {group}" if method == "classic" else method

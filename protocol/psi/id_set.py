@@ -12,7 +12,7 @@ import numpy as np
 from twinless.protocol.crypto.hashing import derive, hash_each
 from twinless.protocol.digests import DIGEST_BYTES, as_digests, sort_order
 from twinless.protocol.errors import TwinlessError
-from twinless.protocol.rows.table import Positions
+from twinless.protocol.positions import Positions
 
 if TYPE_CHECKING:
     import polars as pl

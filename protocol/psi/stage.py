@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Concatenate, Literal, ParamSpec, TypeAlias, TypeVar
 
 from twinless.protocol.engine.script import Script, advance, on_table, receive, send, together
 from twinless.protocol.errors import bad_message
@@ -14,9 +14,6 @@ from twinless.protocol.psi import private
 from twinless.protocol.psi.id_set import IdSet
 from twinless.protocol.psi.shards import Shard, capacity, fetch_list, offer_list, shard_count
 from twinless.protocol.wire.codec import Message
-
-if TYPE_CHECKING:
-    from twinless.protocol.run.data import RunData
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -150,5 +147,5 @@ def _id_set(method: Callable[Concatenate[IdSet, P], T], *args: P.args, **_: P.kw
     return result
 
 
-def _call(data: RunData, method: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+def _call(data: Any, method: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     return method(data.id_set, *args)

@@ -5,22 +5,23 @@
 
 A method's `MultisetHash` hashes the terms and combines them by a commutative operation, so within a
 spanning bag it does not matter which column, or which party, holds a value.
+
+A blank or protected row has a single term instead, H(another own key, its ID). So it equals no
+other row, and peers cannot tell it from any other, even when a batch is done twice.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import add
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from twinless.protocol.crypto.hashing import derive
 from twinless.protocol.errors import InputError
 from twinless.protocol.methods.base import MAX_TERMS, MultisetHash, Term
-from twinless.protocol.rows.table import Positions, Snapshot
-from twinless.protocol.wire.terms import EVERYTHING, bag_label
+from twinless.protocol.rows.table import Mask, Positions, Snapshot, Table
 
 
 @dataclass(frozen=True)
@@ -28,24 +29,39 @@ class Bags:
     """The columns of each bag."""
 
     own: tuple[tuple[str, ...], ...]
-    shared: dict[bytes, tuple[str, ...]]
+    shared: dict[str, tuple[str, ...]]
+    blank_rows_match: bool = False
 
     @classmethod
-    def of(cls, snapshot: Snapshot, spanning: frozenset[bytes]) -> Self:
-        if EVERYTHING in spanning:
-            bags = {EVERYTHING: snapshot.columns}
-        else:
-            bags = {bag_label(name): columns for name, columns in snapshot.bags.items()}
-        named = {column for columns in bags.values() for column in columns}
-        own = [columns for label, columns in bags.items() if label not in spanning]
+    def of(cls, snapshot: Snapshot, unordered: bool, blank_rows_match: bool = False) -> Self:
+        shared = {"": snapshot.columns} if unordered else dict(snapshot.shared_bags)
+        own = [] if unordered else list(snapshot.bags.values())
+        named = {column for columns in (*own, *shared.values()) for column in columns}
         own += [(column,) for column in snapshot.columns if column not in named]
-        shared = {label: columns for label, columns in bags.items() if label in spanning}
         if bool(own) + sum(map(len, shared.values())) > MAX_TERMS:
             raise InputError(
                 f"more than {MAX_TERMS:,} columns are interchangeable with other parties' columns. "
                 "List fewer in `columns`."
             )
-        return cls(tuple(own), shared)
+        return cls(tuple(own), shared, blank_rows_match)
+
+    def blank(self, cells: pl.DataFrame) -> Mask:
+        """The rows that cannot match, because all their cells are empty."""
+        if self.blank_rows_match:
+            return np.zeros(len(cells), bool)
+        return cells.select(pl.all_horizontal(pl.all() == "")).to_series().to_numpy()
+
+    def equal_pairs(
+        self, chunks: Iterable[pl.DataFrame], left: Positions, right: Positions
+    ) -> bool:
+        """Whether no row is blank, and each row in `left` has the own bags of that in `right`."""
+        hashes = []
+        for cells in chunks:
+            if self.blank(cells).any():
+                return False
+            if self.own:
+                hashes.append(self.own_cells(cells).hash_rows().to_numpy())
+        return not hashes or np.array_equal(*np.concatenate(hashes)[[left, right]])
 
     def own_cells(self, cells: pl.DataFrame) -> pl.DataFrame:
         """The cells of each row's own bags, sorted within each bag."""
@@ -67,37 +83,57 @@ def _encode(cells: pl.DataFrame) -> Iterator[bytes]:
     return map(add, lengths.view(f"V{4 * cells.width}").ravel().tolist(), texts.to_list())
 
 
+class Keys(NamedTuple):
+    #: For the own bags, and for rows that never match. Neither leaves this party.
+    own: bytes
+    unique: bytes
+    #: The same at every party.
+    run: bytes
+
+
 class Fingerprints:
     """The fingerprints of the common rows, in the agreed order, from chunks in source order."""
 
     def __init__(
-        self, bags: Bags, fold: MultisetHash, own_key: bytes, run_key: bytes, slots: Positions
+        self,
+        table: Table,
+        bags: Bags,
+        multiset_hash: MultisetHash,
+        keys: Keys,
+        slots: Positions,
+        protected: Mask,
     ) -> None:
         """`slots` gives each source row's place in the agreed order, or -1."""
-        self._bags, self._fold, self._own_key, self._slots = bags, fold, own_key, slots
-        self._bag_keys = {label: derive("bag key", run_key, label) for label in bags.shared}
-        common = int(np.count_nonzero(slots >= 0))
-        self.values = np.empty(common, f"V{fold.width}")
-        #: A quick hash of each row's own bags, for the check that a removed row leaves a twin.
-        self.local_hash: NDArray[np.uint64] = np.zeros(common, np.uint64)
-        self.rows_seen = 0
+        self._table, self._bags, self._hash, self._keys = table, bags, multiset_hash, keys
+        self._slots, self._protected = slots, protected
+        self._chunks, self._progress = table.cells(), (0, 0, 0)
+        self.values = np.empty(np.count_nonzero(slots >= 0), f"V{multiset_hash.width}")
 
-    def add(self, cells: pl.DataFrame) -> None:
-        slots = self._slots[self.rows_seen : self.rows_seen + len(cells)]
-        self.rows_seen += len(cells)
-        wanted = slots >= 0
-        if not wanted.all():
-            cells, slots = cells.filter(wanted), slots[wanted]
-        if not len(slots):
-            return
-        own = self._bags.own_cells(cells)
-        if own.width:
-            self.local_hash[slots] = own.hash_rows().to_numpy()
-        self.values[slots] = np.frombuffer(self._fold(self._terms(own, cells)), self.values.dtype)
+    def add_chunk(self) -> tuple[int, int, int]:
+        """Returns the source rows done so far, and how many were blank and protected."""
+        cells = next(self._chunks)
+        start, blanks, protected = self._progress
+        stop = start + len(cells)
+        common = self._slots[start:stop] >= 0
+        rows = start + np.flatnonzero(common)
+        if len(rows):
+            cells = cells if common.all() else cells.filter(common)
+            self._set(rows, self._terms(cells))
+            blank, listed = self._bags.blank(cells), self._protected[rows]
+            if len(unique := rows[blank | listed]):
+                ids = self._table.ids_of(unique).cast(pl.Binary).to_list()
+                self._set(unique, [(self._keys.unique, ids)])
+            blanks, protected = blanks + int(blank.sum()), protected + int(listed.sum())
+        self._progress = stop, blanks, protected
+        return self._progress
 
-    def _terms(self, own: pl.DataFrame, cells: pl.DataFrame) -> Iterator[Term]:
-        if own.width:
-            yield self._own_key, _encode(own)
-        for label, columns in self._bags.shared.items():
+    def _set(self, rows: Positions, terms: Iterable[Term]) -> None:
+        self.values[self._slots[rows]] = np.frombuffer(self._hash(terms), self.values.dtype)
+
+    def _terms(self, cells: pl.DataFrame) -> Iterator[Term]:
+        if self._bags.own:
+            yield self._keys.own, _encode(self._bags.own_cells(cells))
+        for name, columns in self._bags.shared.items():
+            key = derive("bag key", self._keys.run, name.casefold())
             for column in columns:
-                yield self._bag_keys[label], cells.get_column(column).cast(pl.Binary).to_list()
+                yield key, cells.get_column(column).cast(pl.Binary).to_list()

@@ -1,100 +1,90 @@
-"""From tags to groups, and the checks that a list of rows to remove must pass.
+"""From tags to groups, and from groups to pairs: each row to remove, with the twin that stays.
 
-Rows are numbered here by their *slot*: their place among the common rows, in the agreed order.
+Between parties a row is known by its *slot*: its place among the common rows, in the agreed order.
 """
+
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from twinless.protocol.digests import Digests, sort_order
 from twinless.protocol.errors import Reason, TwinlessError, bad_message
-from twinless.protocol.rows.table import Positions
+from twinless.protocol.rows.table import Mask, Positions
 
-Mask = NDArray[np.bool_]
+_SLOT = np.dtype("<u4")
+PAIR_BYTES = 2 * _SLOT.itemsize
 
 
-def find_keepers(tags: Digests, favoured: Positions) -> Positions:
-    """For every slot, the one that stays: of those with its tag, the first in `favoured`."""
+class Pairs(NamedTuple):
+    rows: Positions
+    twins: Positions
+
+    def among(self, places: Positions) -> "Pairs":
+        """The same pairs, with each number n replaced by `places[n]`."""
+        return Pairs(places[self.rows], places[self.twins])
+
+    def where(self, wanted: Mask | Positions) -> "Pairs":
+        return Pairs(self.rows[wanted], self.twins[wanted])
+
+    def pack(self) -> bytes:
+        return np.column_stack(self).astype(_SLOT).tobytes()
+
+    @classmethod
+    def unpack(cls, leader: str, packed: bytes, common: int) -> Self:
+        """The leader's list, if each twin in it is a common row that it keeps."""
+        if len(packed) % PAIR_BYTES:
+            raise bad_message(leader, "a list that is cut short")
+        slots = np.frombuffer(packed, _SLOT).astype(np.int64)
+        rows, twins = slots[::2], slots[1::2]
+        if (rows >= common).any() or (np.diff(rows) <= 0).any():
+            raise bad_message(leader, "a list with rows that repeat or are not common")
+        if (twins >= common).any() or np.isin(twins, rows).any():
+            raise refusal(leader, "a row whose twin does not stay")
+        return cls(rows, twins)
+
+
+def refusal(leader: str, what: str) -> TwinlessError:
+    text = (
+        f"{leader} asked to remove {what}, which the protocol never does. "
+        "Have its operator check its daemon."
+    )
+    return TwinlessError(text, Reason.REFUSED, leader)
+
+
+def find_groups(tags: Digests) -> NDArray[np.int32]:
+    """For every slot, the number of its group; -1 if no other slot has its tag."""
     order = sort_order(tags)
-    opens_group = np.arange(len(order)) == 0
+    opens = np.arange(len(order)) == 0
     for word in tags.view(np.uint64).reshape(-1, 2).T:  # half the memory of a sorted copy
-        opens_group[1:] |= np.diff(word[order]) != 0
-    starts = np.flatnonzero(opens_group)
-    del tags, word
-    ranks = np.empty(len(order), np.uint32)
-    ranks[favoured] = np.arange(len(order), dtype=np.uint32)
-    best = np.minimum.reduceat(ranks[order], starts)
-    ranks[order] = np.repeat(best, np.diff(starts, append=len(order)))
-    return favoured[ranks]
+        opens[1:] |= np.diff(word[order]) != 0
+    alone = opens & np.append(opens[1:], True)[: len(opens)]
+    groups = np.empty(len(order), np.int32)
+    groups[order] = np.where(alone, -1, np.cumsum(opens, dtype=np.int32))
+    return groups
 
 
-def find_spared(keepers: Positions, removed: Mask, commanded: Mask) -> Mask:
-    """One slot of each group whose keeper earlier commands have named, and that they have not."""
-    candidates = np.flatnonzero(removed & commanded[keepers] & ~commanded)
-    spared = np.zeros_like(removed)
-    spared[candidates[np.unique(keepers[candidates], return_index=True)[1]]] = True
-    return spared
+def pair_up(slots: Positions, groups: Positions, ranks: NDArray[np.int64]) -> Pairs:
+    """In each group the slot of lowest rank stays; of equals, the first. Ordered by row."""
+    order = np.lexsort((ranks, groups))
+    slots, opens = slots[order], np.diff(groups[order], prepend=-1) != 0
+    pairs = Pairs(slots, slots[opens][np.cumsum(opens) - 1]).where(~opens)
+    # Any other order would show the followers something of the leader's.
+    return pairs.where(np.argsort(pairs.rows))
 
 
-def group_sizes(keepers_of_removed: Positions) -> dict[int, int]:
+def group_sizes(pairs: Pairs) -> dict[int, int]:
     """How many groups there are of each size."""
-    _, removed = np.unique(keepers_of_removed, return_counts=True)
+    _, removed = np.unique(pairs.twins, return_counts=True)
     sizes, groups = np.unique(removed + 1, return_counts=True)
     return dict(zip(sizes.tolist(), groups.tolist(), strict=True))
 
 
-def encode_list(removed: Mask) -> bytes:
-    """A bit for each slot. So the list cannot name a row that is not common or was not asked for,
-    and its size says nothing about the number of duplicates."""
-    return np.packbits(removed).tobytes()
+def pack_bits(mask: Mask) -> bytes:
+    return np.packbits(mask).tobytes()
 
 
-def decode_list(leader: str, bits: bytes, common: int) -> Mask:
-    removed = np.unpackbits(np.frombuffer(bits, np.uint8)).view(bool)
-    if len(bits) != -(-common // 8) or removed[common:].any():
-        raise bad_message(leader, "a list with rows that are not common")
-    return removed[:common]
-
-
-def find_twins(leader: str, local_hash: NDArray[np.uint64], removed: Mask) -> Mask:
-    """The kept slots that look like a removed one in this party's own bags; each needs one."""
-    gone, _ = np.unique(local_hash[removed], return_counts=True)  # by sorting, which is far leaner
-    if not len(gone):
-        return np.zeros_like(removed)
-    nearest = np.searchsorted(gone, local_hash).clip(max=len(gone) - 1)
-    twins: Mask = (gone[nearest] == local_hash) & ~removed
-    if not np.bincount(nearest[twins], minlength=len(gone)).all():
-        raise TwinlessError(
-            f"{leader} asked to remove a row that would leave no twin here, which the protocol "
-            "never does. Have its operator check its daemon.",
-            Reason.REFUSED,
-            leader,
-        )
-    return twins
-
-
-def check_survivors(
-    leader: str, local_hash: NDArray[np.uint64], named: Mask, commanded: Mask
-) -> None:
-    """For a leader that may not know which slots earlier commands have named.
-
-    A follower cannot see the groups. So no slot that is `named` for the first time may look like
-    one that this run's commands leave standing, but earlier ones did not.
-    """
-    fallen = local_hash[commanded & ~named]
-    if len(fallen) and np.isin(local_hash[named & ~commanded], fallen).any():
-        raise TwinlessError(
-            f"{leader} keeps rows that earlier removal commands have named, and its record of "
-            "those differs from ours, so a group could lose every row. Take the named rows out of "
-            "the source, or lead the run from here.",
-            Reason.REFUSED,
-        )
-
-
-def check_share(removed: int, rows: int, max_removed: float | None) -> None:
-    if max_removed is not None and removed and removed / rows > max_removed:
-        raise TwinlessError(
-            f"the run would remove {removed:,} of {rows:,} rows, more than max_removed = "
-            f"{max_removed:g} allows. Check the job's columns, or raise max_removed.",
-            Reason.REFUSED,
-        )
+def unpack_bits(peer: str, packed: bytes, count: int) -> Mask:
+    if len(packed) != -(-count // 8):
+        raise bad_message(peer, "the wrong number of bits")
+    return np.unpackbits(np.frombuffer(packed, np.uint8), count=count).view(bool)

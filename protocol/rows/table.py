@@ -6,15 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
+from twinless.protocol.positions import Mask as Mask
+from twinless.protocol.positions import Positions as Positions
 
 if TYPE_CHECKING:
     import polars as pl
 
-#: Rows of a table, by their place among its data rows, counted from 0.
-Positions: TypeAlias = NDArray[np.signedinteger]
-Mask: TypeAlias = NDArray[np.bool_]
 #: An ID as users give and get it: one text, or one for each ID column.
 RowId: TypeAlias = str | list[str]
 
@@ -33,21 +30,9 @@ class Snapshot:
     bags: Mapping[str, tuple[str, ...]]
     #: The compared columns of each bag that other parties fill too.
     shared_bags: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Removal:
-    """The rows that a run takes from one table."""
-
-    #: Ascending.
-    removed: Positions
-    #: Kept rows that may be the twin of a removed one, ascending. They must outlast the removal.
-    twins: Positions
-    #: At the leader, the row that stays in place of each of `removed`.
-    kept_for: Positions | None = None
-    #: Those of `removed` that the removal commands leave out, because each is the last of its
-    #: group that no earlier command has named.
-    spared: Positions = field(default_factory=lambda: np.zeros(0, np.int64))
+    #: All the columns; and SHA-256 of the file, or of the table's cells.
+    names: tuple[str, ...] = ()
+    content_digest: bytes = b""
 
 
 class Table(Protocol):
@@ -58,6 +43,9 @@ class Table(Protocol):
 
     def ids(self) -> Iterator[pl.Series]:
         """Every row's ID as canonical text, in source order, a chunk at a time."""
+
+    def ids_of(self, rows: Positions) -> pl.Series:
+        """The canonical IDs of `rows`, in that order."""
 
     def cells(self, rows: Positions | None = None) -> Iterator[pl.DataFrame]:
         """The compared columns as cleaned text without nulls, in source order, in chunks.
@@ -70,22 +58,3 @@ class Table(Protocol):
 
     def canonical_ids(self, ids: Sequence[RowId]) -> pl.Series:
         """The IDs that a request names, in the form that `ids` gives."""
-
-
-class OutputTransaction(Protocol):
-    """Where a removal takes effect."""
-
-    def commanded(self) -> Positions:
-        """The rows that the removal commands of earlier runs have named."""
-
-    def ledger_stamp(self) -> bytes:
-        """Equal to a peer's only if both remember the same earlier runs."""
-
-    def prepare(self, removal: Removal) -> None:
-        """Make sure that the removal can be committed, even after a crash, but show nothing yet."""
-
-    def recover(self) -> None:
-        """After a crash between `prepare` and the decision: take back what the crash let go."""
-
-    def roll_back(self) -> None:
-        """Undo `prepare`, if there was one. Safe to repeat."""

@@ -1,38 +1,33 @@
 """A party's side of one run, next to its table: everything that grows with the rows.
 
-Scripts reach it with `on_table`. What must outlive a restart is also put on the *shelf*, and is
+Scripts reach it with `on_table`. What must outlive a restart is also put in the run's store, and is
 valid only together with the snapshot that it was made from.
 """
 
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from twinless.protocol.crypto.hashing import derive
 from twinless.protocol.digests import Digests, as_digests
 from twinless.protocol.errors import SourceChanged, TwinlessError, bad_message
 from twinless.protocol.methods.base import MultisetHash
 from twinless.protocol.psi.id_set import IdSet
-from twinless.protocol.rows import groups as removal
-from twinless.protocol.rows.table import (
-    OutputTransaction,
-    Positions,
-    Removal,
-    RowId,
-    Snapshot,
-    Table,
-)
+from twinless.protocol.rows import groups
+from twinless.protocol.rows.groups import Pairs
+from twinless.protocol.rows.table import Mask, Positions, RowId, Snapshot, Table
+from twinless.protocol.run.outputs import Consent, Holds, OutputTransaction, Removal, Restoration
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from twinless.protocol.rows.fingerprints import Fingerprints
+    from twinless.protocol.rows.fingerprints import Bags, Fingerprints
 
 
 class RunStore(Protocol):
@@ -48,75 +43,71 @@ class TableInfo:
     #: Rows in the table, and those of them that take part.
     rows: int
     declared: int
-    aligned: bool
+    #: Whether the common IDs are known from an earlier epoch.
+    has_alignment: bool
     contribution: bytes = field(repr=False)
     method_secret: bytes = field(repr=False)
 
 
-class Proposal(NamedTuple):
-    """As in `Removal`, with one bit for each common row."""
-
-    removed: bytes
-    spared: bytes
-    ledger_stamp: bytes
-
-
+@dataclass
 class RunData:
-    id_set: IdSet
-    _chunks: Iterator[pl.DataFrame]
+    run: str
+    table: Table
+    store: RunStore
+    consent: Consent
+    output: OutputTransaction
+    #: The IDs that the request names, if any.
+    named: Sequence[RowId] | None = None
+    #: Whether all columns form one bag.
+    unordered: bool = False
+    #: Held only while batches are tagged, since they are the largest thing here.
+    _fingerprints: Fingerprints | None = None
 
-    def __init__(
-        self,
-        run: str,
-        table: Table,
-        transaction: OutputTransaction,
-        store: RunStore,
-        named: Sequence[RowId] | None,
-    ) -> None:
-        """`named` are the IDs to which the request narrows the run, if any."""
-        self._run, self._table, self._transaction = run, table, transaction
-        self._store, self._named = store, named
-        self._read: Snapshot | None = None
-        self._fingerprints: Fingerprints | None = None
-        self._batches = 0
-        self._local_hash: NDArray[np.uint64] = np.zeros(0, np.uint64)
-        self.removal: Removal | None = None
+    # The table and its IDs
 
-    @property
+    @cached_property
     def _snapshot(self) -> Snapshot:
-        assert self._read is not None, "every epoch begins with `open`"
-        return self._read
+        snapshot = self.table.read()
+        if self._pin("snapshot", snapshot.digest) != snapshot.digest:
+            raise SourceChanged("the source changed while the run was interrupted. Run again.")
+        return snapshot
 
-    def _pin(self, name: str, value: bytes) -> bytes:
-        """Shelve `value`, unless an earlier epoch has; return what is on the shelf."""
-        if name not in self._store:
-            self._store[name] = value
-        return self._store[name]
+    @cached_property
+    def id_set(self) -> IdSet:
+        only = None if self.named is None else self.table.canonical_ids(self.named)
+        return self._id_set_of(only)
 
-    def _secret(self, purpose: str, size: int = 32) -> bytes:
-        return derive(purpose, self._pin("secret", secrets.token_bytes(64)), size=size)
+    def _id_set_of(self, only: pl.Series | None) -> IdSet:
+        return IdSet(derive("ID salt", self.run), self.table.ids(), only)
+
+    @cached_property
+    def _protected(self) -> Mask:
+        if "protected" not in self.store:
+            self.store["protected"] = self.consent.protected().astype("<i8").tobytes()
+        protected = np.zeros(self._snapshot.rows, bool)
+        protected[np.frombuffer(self.store["protected"], "<i8")] = True
+        return protected
 
     def open(self) -> TableInfo:
         """Begin an epoch: let go of an earlier one's preparation, and read the table if need be."""
-        self._transaction.roll_back()
-        self.removal = None
-        if self._read is None:
-            snapshot = self._table.read()
-            if self._pin("snapshot", snapshot.digest) != snapshot.digest:
-                raise SourceChanged("the source changed while the run was interrupted. Run again.")
-            only = None if self._named is None else self._table.canonical_ids(self._named)
-            self.id_set = IdSet(derive("roster salt", self._run), self._table.ids(), only)
-            self._read = snapshot
-        aligned = "alignment" in self._store
-        if aligned:
-            self.id_set.restore(self._store["alignment"])
-        return TableInfo(
-            rows=self._read.rows,
-            declared=len(self.id_set),
-            aligned=aligned,
-            contribution=self._secret("run key share"),
-            method_secret=self._secret("method secret", 64),
-        )
+        self.output.roll_back()
+        rows = len(self._protected)
+        if has_alignment := "alignment" in self.store:
+            self.id_set.restore(self.store["alignment"])
+        return self._info(rows, has_alignment)
+
+    def _info(self, rows: int, has_alignment: bool) -> TableInfo:
+        secret = self._secret("method secret", 64)
+        return TableInfo(rows, len(self.id_set), has_alignment, self._secret("run key"), secret)
+
+    def _pin(self, name: str, value: bytes) -> bytes:
+        """Store `value`, unless an earlier epoch has stored one; return what is stored."""
+        if name not in self.store:
+            self.store[name] = value
+        return self.store[name]
+
+    def _secret(self, purpose: str, size: int = 32) -> bytes:
+        return derive(purpose, self._pin("secret", secrets.token_bytes(64)), size=size)
 
     def bind(self, run_key: bytes) -> None:
         """Finished tags count only under the secrets and terms that every party had then."""
@@ -126,100 +117,116 @@ class RunData:
             )
 
     def keep_alignment(self) -> None:
-        self._store["alignment"] = self.id_set.save()
+        self.store["alignment"] = self.id_set.save()
 
     def _slots(self) -> Positions:
+        """For each row of the table, its place among the common rows, or -1."""
         common = self.id_set.common
         slots = np.full(self._snapshot.rows, -1, common.dtype)
         slots[common] = np.arange(len(common), dtype=common.dtype)
         return slots
 
-    def begin_fingerprints(self, fold: MultisetHash, spanning: frozenset[bytes]) -> None:
-        # Here, so that the daemon can name these methods without loading polars.
-        from twinless.protocol.rows.fingerprints import Bags, Fingerprints
+    # Fingerprints and tags
 
-        bags = Bags.of(self._snapshot, spanning)
-        own_key, run_key = self._secret("own bags key"), self._store["run-key"]
-        self._fingerprints = Fingerprints(bags, fold, own_key, run_key, self._slots())
-        self._local_hash = self._fingerprints.local_hash
-        self._chunks = self._table.cells()
+    @cached_property
+    def _bags(self) -> Bags:
+        # Imported here, so that the daemon can name these methods without loading polars.
+        from twinless.protocol.rows.fingerprints import Bags
 
-    def fingerprint_more(self) -> int | None:
-        """Do one chunk and say how many source rows are done; None at the end."""
-        assert self._fingerprints is not None
-        cells = next(self._chunks, None)
-        if cells is None:
-            assert self._fingerprints.rows_seen == self._snapshot.rows
-            return None
-        self._fingerprints.add(cells)
-        return self._fingerprints.rows_seen
+        return Bags.of(self._snapshot, self.unordered, self.consent.blank_rows_match)
+
+    def fingerprint_chunk(self, multiset_hash: MultisetHash, done: int) -> tuple[int, int, int]:
+        """As `Fingerprints.add_chunk`, after `done` source rows; 0 starts afresh."""
+        from twinless.protocol.rows.fingerprints import Fingerprints, Keys
+
+        if self._fingerprints is None or not done:
+            keys = Keys(self._secret("own bags"), self._secret("unique"), self.store["run-key"])
+            self._fingerprints = Fingerprints(
+                self.table, self._bags, multiset_hash, keys, self._slots(), self._protected
+            )
+        return self._fingerprints.add_chunk()
 
     def fingerprints(self, start: int, stop: int) -> bytes:
         assert self._fingerprints is not None
         return self._fingerprints.values[start:stop].tobytes()
 
     def finished_batches(self, batches: int) -> bytes:
-        self._batches = batches
-        return bytes(f"tags-{batch}" in self._store for batch in range(batches))
+        return bytes(f"tags-{batch}" in self.store for batch in range(batches))
 
     def keep_tags(self, batch: int, tags: bytes) -> None:
-        self._store[f"tags-{batch}"] = tags
+        self.store[f"tags-{batch}"] = tags
 
-    def _tags(self) -> Digests:
+    def _tags(self, batches: int) -> Digests:
         packed = bytearray()
-        for batch in range(self._batches):
-            packed += self._store[f"tags-{batch}"]
+        for batch in range(batches):
+            packed += self.store[f"tags-{batch}"]
         return as_digests(packed)
 
-    def _commanded(self) -> removal.Mask:
-        return np.isin(self.id_set.common, self._transaction.commanded(), kind="table")
+    # Pairs, which scripts give and get as slots
 
-    def propose(self, max_removed: float | None) -> tuple[Proposal, dict[int, int]]:
-        """At the leader: the rows to remove, and the number of groups of each size."""
-        self._fingerprints = None
-        favoured = self._slots()[self._table.preference()]
+    def propose(self, batches: int) -> Pairs:
+        """At the leader: the rows to remove, each with its twin."""
+        group_of = groups.find_groups(self._tags(batches))
+        favoured = self._slots()[self.table.preference()]
         favoured = favoured[favoured >= 0]
-        keepers = removal.find_keepers(self._tags(), favoured)
-        del favoured
-        common, removed = self.id_set.common, keepers != np.arange(len(keepers))
-        spared = removal.find_spared(keepers, removed, self._commanded())
-        keepers = keepers[removed]
-        if (self._local_hash[removed] != self._local_hash[keepers]).any():
+        members = favoured[group_of[favoured] >= 0]
+        ranks = self.consent.rank_twins(self.id_set.common[members], group_of[members])
+        pairs = groups.pair_up(members, group_of[members], ranks)
+        if not self.could_be_twins(pairs):
             raise bad_message(None, "values that make different rows look equal")
-        removal.check_share(len(keepers), self._snapshot.rows, max_removed)
-        rows, kept_for = common[removed], common[keepers]
-        order = np.argsort(rows)
-        twins = np.flatnonzero(np.bincount(kept_for))
-        self.removal = Removal(rows[order], twins, kept_for[order], common[spared])
-        proposal = Proposal(
-            removal.encode_list(removed),
-            removal.encode_list(spared),
-            self._transaction.ledger_stamp(),
-        )
-        return proposal, removal.group_sizes(keepers)
+        return pairs
 
-    def accept(self, leader: str, proposal: Proposal, max_removed: float | None) -> None:
-        """At a follower: check the leader's list."""
+    def could_be_twins(self, pairs: Pairs) -> bool:
+        """Whether each pair is equal in this party's own bags, and may match at all."""
+        pairs = pairs.among(self.id_set.common)
+        rows, places = np.unique(np.concatenate(pairs), return_inverse=True)
+        if self._protected[rows].any():
+            return False
+        return self._bags.equal_pairs(self.table.cells(rows), *np.split(places, 2))
+
+    def allowance(self) -> int:
+        return self.consent.allowance()
+
+    def count_new(self, pairs: Pairs) -> int:
+        return self.consent.count_new(pairs.among(self.id_set.common))
+
+    def accept(self, pairs: Pairs) -> Holds:
+        return self.consent.accept(pairs.among(self.id_set.common))
+
+    # Undoing
+
+    def wish_undo(self) -> bytes | None:
+        self.output.roll_back()
+        return self.consent.wish_undo(self.named)
+
+    def agrees_to_undo(self, wanted: bytes | None) -> bool:
+        return self.consent.agrees_to_undo(wanted)
+
+    def restore(self, wanted: bytes | None) -> TableInfo:
+        """Put the rows back, unseen for now. From here on, the run's IDs are the kept ones."""
+        kept = self.output.restore(wanted)
+        self.id_set = self._id_set_of(self.table.ids_of(np.flatnonzero(kept)))
+        return self._info(len(kept), has_alignment=False)
+
+    # The output transaction
+
+    def begin(self) -> str | None:
         self._fingerprints = None
+        return self.output.begin()
+
+    def prepare_removal(self, removal: Removal) -> None:
         common = self.id_set.common
-        removed = removal.decode_list(leader, proposal.removed, len(common))
-        spared = removal.decode_list(leader, proposal.spared, len(common))
-        twins = removal.find_twins(leader, self._local_hash, removed)
-        if proposal.ledger_stamp != self._transaction.ledger_stamp():
-            removal.check_survivors(leader, self._local_hash, removed & ~spared, self._commanded())
-        removal.check_share(int(removed.sum()), self._snapshot.rows, max_removed)
-        self.removal = Removal(
-            np.sort(common[removed]), np.sort(common[twins]), spared=common[spared & removed]
-        )
+        self.output.prepare(replace(removal, pairs=removal.pairs.among(common)), common)
 
-    def counts(self) -> tuple[int, int]:
-        """How many rows go, and how many of them the commands spare."""
-        assert self.removal is not None
-        return len(self.removal.removed), len(self.removal.spared)
-
-    def prepare(self) -> None:
-        assert self.removal is not None
-        self._transaction.prepare(self.removal)
+    def prepare_undo(self, restoration: Restoration) -> None:
+        common = self.id_set.common if restoration.aligned else np.zeros(0, np.int64)
+        self.output.prepare(restoration, common)
 
     def recover(self) -> None:
-        self._transaction.recover()
+        self.output.recover()
+
+    def commit(self) -> object:
+        return self.output.commit()
+
+    def roll_back(self) -> None:
+        self.output.roll_back()

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from twinless.protocol.crypto.keys import Keyring
-from twinless.protocol.engine.effects import Checkpoint
 from twinless.protocol.errors import Reason
+from twinless.protocol.run.checkpoint import Checkpoint
 from twinless.protocol.run.states import State
 from twinless.protocol.wire.control import (
     Abort,
@@ -34,14 +34,16 @@ class InboundFrame:
     peer: str
     header: Header
     frame: bytes
-    #: None for a letter or a beat, which only the run's session can open.
+    #: None for a message or a heartbeat, which only the run's session can open.
     control: Control | Mismatch | None = None
 
     @property
     def invites(self) -> bool:
         """Whether this is a leader opening an epoch."""
         hello = self.control
-        return isinstance(hello, Hello) and hello.leader == self.peer and self.header.epoch > 0
+        return (
+            isinstance(hello, Hello) and hello.purpose.leader == self.peer and self.header.epoch > 0
+        )
 
 
 def inspect_frame(
@@ -92,8 +94,10 @@ def answer_for_past(inbound: InboundFrame, past: Checkpoint) -> Control | None:
 
 
 def answer_for_unknown(inbound: InboundFrame, me: str) -> Control | None:
-    """Release a follower that waits on a run of ours which our journal does not have."""
+    """For a run of ours that our journal lacks. It frees only a follower that has not voted."""
     control = inbound.control
-    if isinstance(control, Rejoin | Vote) or (isinstance(control, Hello) and control.leader == me):
+    if isinstance(control, Rejoin | Vote) or (
+        isinstance(control, Hello) and control.purpose.leader == me
+    ):
         return Abort(reason=Reason.UNKNOWN_RUN, finder=me, culprit=me)
     return None

@@ -9,25 +9,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from math import inf
-from typing import Any
+from typing import Any, TypeAlias
 
 from twinless.protocol.crypto.keys import Keyring
-from twinless.protocol.engine.effects import (
-    Checkpoint,
-    Effect,
-    Halt,
-    Record,
-    RunParams,
-    Settle,
-    Transmit,
-)
-from twinless.protocol.engine.script import Advance, Script
+from twinless.protocol.engine.effects import Call, Halt, Transmit
+from twinless.protocol.engine.script import Advance, OnTable, Script
 from twinless.protocol.engine.session import Session
 from twinless.protocol.errors import Reason, TwinlessError, bad_message
 from twinless.protocol.methods.choice import MethodFactory, choose_method
-from twinless.protocol.run.aborts import from_abort, to_abort
+from twinless.protocol.run.aborts import forgotten, from_abort, to_abort
+from twinless.protocol.run.checkpoint import Checkpoint, Counts, Record
+from twinless.protocol.run.data import RunData
 from twinless.protocol.run.inbound import InboundFrame
-from twinless.protocol.run.stages import Stages
+from twinless.protocol.run.params import RunParams
+from twinless.protocol.run.stages import STAGES, Epoch
 from twinless.protocol.run.states import COMMITTED, FOLLOWER_MOVES, LEADER_MOVES, OVER, Event, State
 from twinless.protocol.run.timeouts import Timeouts
 from twinless.protocol.wire.control import (
@@ -39,12 +34,13 @@ from twinless.protocol.wire.control import (
     Mismatch,
     Rejoin,
     Vote,
+    encrypt_control,
 )
 from twinless.protocol.wire.frames import WIRE_VERSION
 from twinless.protocol.wire.terms import compare, differs
 
-#: How often the driver calls `tick`, in seconds.
-TICK = 0.5
+Effect: TypeAlias = Transmit | Record | Call | Halt
+
 #: A party that crashes again and again must not keep a run alive for ever.
 MAX_EPOCHS = 100
 #: Before a forced cancel takes effect, a leader that is there after all has this long to answer.
@@ -60,27 +56,27 @@ class Party:
         now: float,
         method: MethodFactory = choose_method,
     ) -> None:
-        self.params, self._parties, self._keyring, self._method = (
-            params,
-            params.parties,
-            keyring,
-            method,
-        )
-        self.state, self.epoch, self.tally = checkpoint.state, checkpoint.epoch, checkpoint.tally
+        self.params, self._parties = params, params.parties
+        self._keyring, self._method = keyring, method
+        self.state, self.epoch, self._counts = checkpoint.state, checkpoint.epoch, checkpoint.counts
         #: To be carried out in order.
         self.effects: deque[Effect] = deque()
         self._abort = checkpoint.abort
         #: Why this party gave up, or would if it were not prepared. `_abort` is for the peers.
         self.error = from_abort(self._abort, params.terms) if self._abort else None
         self._forced_at = inf
-        #: At the leader: followers that have yet to vote, and to confirm the commit.
-        self._unvoted = set(self._parties.followers)
+        #: Why a prepared follower may wait in vain, for its operator.
+        self.doubt: TwinlessError | None = None
+        #: At the leader: parties that have yet to prepare, and followers yet to confirm the commit.
+        self._unvoted = set(self._parties.names)
         self.unconfirmed = set(self._parties.followers)
         self._moves = LEADER_MOVES if self._parties.leads else FOLLOWER_MOVES
         self._tickets = count()
         self._now = now
         self._timeouts = Timeouts(params, now)
-        self._session, self._stages = self._blank()
+        self._session = self._new_session()
+        #: Every party's terms, as the greetings bring them.
+        self._terms = {self._parties.me: params.terms}
 
     @property
     def progress(self) -> Advance:
@@ -125,14 +121,10 @@ class Party:
                 raise result
             self._session.returned(ticket, result)
 
-    def settled(self, now: float) -> None:
-        with self._at(now):
-            self._move(Event.FINISH)
-
     def tick(self, now: float) -> None:
         """Repeat whatever is unanswered, and give up on whoever has been silent too long."""
         with self._at(now):
-            if self._session.heartbeat():
+            if self._session.tick():
                 self._timeouts.progress(now)
             self._ask()
             self._check_patience()
@@ -149,6 +141,7 @@ class Party:
                 self.error = error
                 self._ask()
             self._give_up(Event.FAIL, error, to_abort(error, self._parties.me))
+            self._session.scheduler.run()
 
     # Moves
 
@@ -166,7 +159,7 @@ class Party:
         # A forced one must outlast a crash, or the vote would stand with nothing prepared.
         if target is not State.ABORTING or event is Event.FORCE:
             checkpoint = Checkpoint(
-                state=target, epoch=self.epoch, tally=self.tally, abort=self._abort
+                state=target, epoch=self.epoch, counts=self._counts, abort=self._abort
             )
             # A write that fails may yet reach the disk, so a promise is never given up on.
             self.effects.append(Record(checkpoint, binding=promised or target in COMMITTED | OVER))
@@ -174,15 +167,21 @@ class Party:
         self._ask()
 
     def _enter(self, event: Event) -> None:
+        alone, together = STAGES[self.params.purpose.kind]
         match self.state:
+            case State.READING:
+                self._call(OnTable(alone, ()), self._finish)
             case State.GREETING if self.error:
                 raise self.error  # the vote that held it back is void
-            case State.VOTING:
-                self._play(self._stages.put_to_vote(), self._count_votes)
+            case State.JOINING:
+                epoch = Epoch(self.params, self._terms, self._method, self._move, self._note)
+                self._session.scheduler.start(together(epoch), lambda _: self._prepared())
             case State.PREPARED if event is Event.START:
-                self._play(self._stages.recover(), lambda: None)
-            case State.COMMITTING | State.ABORTING:
-                self.effects.append(Settle(commit=self.state is State.COMMITTING))
+                self._call(OnTable(RunData.recover, ()), lambda: None)
+            case State.COMMITTING:
+                self._call(OnTable(RunData.commit, (), binding=True), self._finish)
+            case State.ABORTING:
+                self._call(OnTable(RunData.roll_back, (), binding=True), self._finish)
             case State.CONFIRMING:
                 self._timeouts = Timeouts(self.params, self._now)
                 self._count_confirmations()
@@ -190,25 +189,33 @@ class Party:
                 self._end_epoch()
                 if not self._parties.leads:
                     self._tell(self._parties.leader, Committed())
-            case state if script := self._stages.script_for(state):
-                self._play(script, lambda: self._move(Event.FINISH))
 
-    def _play(self, script: Script[None], then: Callable[[], None]) -> None:
-        def finish(_: None) -> None:
-            self.tally = self._stages.tally or self.tally
-            then()
+    def _call(self, work: OnTable, then: Callable[[], None]) -> None:
+        def script() -> Script[None]:
+            yield work
 
-        self._session.scheduler.start(script, finish)
+        self._session.scheduler.start(script(), lambda _: then())
 
-    def _blank(self) -> tuple[Session, Stages]:
+    def _finish(self) -> None:
+        self._move(Event.FINISH)
+
+    def _note(self, counts: Counts) -> None:
+        self._counts = counts
+
+    def _prepared(self) -> None:
+        if self._parties.leads:
+            self._count_vote(self._parties.me)
+        else:
+            self._finish()
+
+    def _new_session(self) -> Session:
         emit = self.effects.append
-        session = Session(self._keyring, self.params.run, self.epoch, emit, self._tickets)
-        return session, Stages(self.params, self._method)
+        return Session(self._keyring, self.params.run, self.epoch, emit, self._tickets)
 
     def _end_epoch(self) -> None:
         self.effects.append(Halt())
         self._session.close()
-        self._session, self._stages = self._blank()
+        self._session = self._new_session()
 
     def _open_epoch(self, epoch: int) -> None:
         if epoch > MAX_EPOCHS:
@@ -217,8 +224,8 @@ class Party:
                 "Find out which one keeps crashing, and why.",
                 Reason.STALLED,
             )
-        self.epoch, self.tally = epoch, None
-        self._unvoted = set(self._parties.followers)
+        self.epoch, self.doubt = epoch, None
+        self._unvoted = set(self._parties.names)
         self._timeouts = Timeouts(self.params, self._now)
         self._end_epoch()
 
@@ -233,17 +240,15 @@ class Party:
         self._end_epoch()
         self._move(event)
 
-    # Signals
+    # Control messages
 
     def _tell(self, peer: str, control: Control) -> None:
-        frame = self._keyring.seal_control(peer, self.params.run, self.epoch, control)
+        frame = encrypt_control(self._keyring, peer, self.params.run, self.epoch, control)
         self.effects.append(Transmit(peer, frame))
 
     def _greet(self, peer: str) -> None:
         hello = Hello(
-            job=self.params.job,
-            leader=self._parties.leader,
-            dry_run=self.params.dry_run,
+            purpose=self.params.purpose,
             terms=self.params.terms,
             ephemeral=self._session.public_key.point,
             heard=peer in self._session.channels,
@@ -254,7 +259,7 @@ class Party:
         return [peer for peer in self._parties.peers if peer not in self._session.channels]
 
     def _ask(self) -> None:
-        """Send the signal whose answer this state awaits."""
+        """Send the message whose answer this state awaits."""
         if self.state is State.GREETING:
             for peer in self._ungreeted():
                 self._greet(peer)
@@ -262,7 +267,7 @@ class Party:
             self._tell(self._parties.leader, Rejoin())
         elif self.state is State.PREPARED:
             # Only a new epoch frees a follower that wants out. One that has restarted asks for it
-            # too: it has lost its table's locks, and letters that a slower follower may need.
+            # too: it has lost its table's locks, and messages that a slower follower may need.
             stands = self._session.channels and not self.error
             self._tell(self._parties.leader, Vote() if stands else Rejoin())
         elif self.state in COMMITTED and self.state is not State.DONE and self._parties.leads:
@@ -280,9 +285,8 @@ class Party:
                     self._on_hello(peer, control)
             case Rejoin() if current and self._parties.leads:
                 self._move(Event.NEW_EPOCH)
-            case Vote() if current and self.state is State.VOTING and peer in self._unvoted:
-                self._unvoted.remove(peer)
-                self._count_votes()
+            case Vote() if current and self.state is State.VOTING:
+                self._count_vote(peer)
             case Commit() if current and from_leader:
                 self._move(Event.COMMIT)
             case Committed() if self.state in COMMITTED:
@@ -290,6 +294,8 @@ class Party:
                 self._count_confirmations()
             case Abort() if not {control.finder, control.culprit} <= set(self._parties.names):
                 raise bad_message(peer, "an abort that blames a stranger")
+            case Abort(reason=Reason.UNKNOWN_RUN) if from_leader and self.state is State.PREPARED:
+                self.doubt = forgotten(peer)  # it may have committed, and then lost its journal
             case Abort():
                 # A leader that crashed before recording its abort may commit in a later epoch.
                 decides = from_leader and inbound.header.epoch >= self.epoch
@@ -303,20 +309,20 @@ class Party:
     def _on_hello(self, peer: str, hello: Hello) -> None:
         fresh = self.state is State.GREETING and peer not in self._session.channels
         if fresh:
-            ours = (self.params.job, self._parties.leader, self.params.dry_run)
-            if (hello.job, hello.leader, hello.dry_run) != ours:
+            if hello.purpose != self.params.purpose:
                 raise bad_message(peer, "a greeting for a different run")
-            compare(self.params.terms, hello.terms, peer)
+            compare(self._parties.me, self.params.terms, peer, hello.terms)
             self._session.connect(peer, hello.ephemeral)
-            self._stages.terms[peer] = hello.terms
+            self._terms[peer] = hello.terms
             self._timeouts.heard(peer, self._now)
         if not hello.heard and peer in self._session.channels:
             self._greet(peer)
         if fresh and not self._ungreeted():
             self._move(Event.FINISH)
 
-    def _count_votes(self) -> None:
-        if self._stages.prepared and not self._unvoted:
+    def _count_vote(self, party: str) -> None:
+        self._unvoted.discard(party)
+        if not self._unvoted:
             self._move(Event.FINISH)
 
     def _count_confirmations(self) -> None:
@@ -334,6 +340,7 @@ class Party:
             if self.state is State.GREETING and self.epoch == 1:
                 self._timeouts.require_greeting(self._ungreeted(), self._now)
             awaited = self._ungreeted() if self.state is State.GREETING else self._session.awaited()
-            needed = sorted(self._unvoted) if self._parties.leads else [self._parties.leader]
+            voters = sorted(self._unvoted - {self._parties.me})
+            needed = voters if self._parties.leads else [self._parties.leader]
             cut_off = [peer for peer, channel in self._session.channels.items() if channel.has_gaps]
             self._timeouts.require_life([*awaited, *needed], cut_off, self._now)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from twinless.protocol.engine.effects import RunParams
 from twinless.protocol.run import aborts
+from twinless.protocol.run.params import RunParams
 
 
 class Timeouts:
@@ -13,7 +13,7 @@ class Timeouts:
         self._params = params
         self._heard = dict.fromkeys(params.parties.peers, now)
         self._progress = self.since = now
-        #: Peers that say they cannot open our signals. Anyone can forge that, so it ends nothing.
+        #: Peers that say they cannot decrypt ours. Anyone can forge that, so it ends nothing.
         self.wrong_keys: set[str] = set()
 
     def heard(self, peer: str, now: float) -> None:
@@ -32,14 +32,14 @@ class Timeouts:
     def require_life(self, peers: Sequence[str], cut_off: Sequence[str], now: float) -> None:
         """Raise if one of `peers` has gone quiet, or if all are up and none is doing anything.
 
-        `cut_off` are the peers whose letters are known to be missing.
+        `cut_off` are the peers whose messages are known to be missing.
         """
         patience = self._params.patience
         for peer in peers:
             if now - self._heard[peer] > patience:
                 raise aborts.silent(peer, patience)
         # One fault stops everyone's progress. The party that knows most of it should speak first:
-        # one that misses a peer, then one that misses letters, and last one that merely waits.
+        # one that misses a peer, then one that misses messages, and last one that merely waits.
         for suspects, limit in ((cut_off, 1.5 * patience), (peers, 2 * patience)):
             if suspects and now - self._progress > limit:
                 raise aborts.stalled(suspects[0], limit)

@@ -1,9 +1,9 @@
 """Exactly-once delivery to one peer for one epoch, over a relay that loses, repeats and reorders.
 
-Letters are numbered and kept until acknowledged. Both ends send a beat on every tick, which says
-how many letters have gone out and which have not come in. A letter is sent again, as the identical
-bytes, only when a later beat has overtaken it: there is no timer to tune, and a slow link causes
-no repeats.
+Data messages are numbered and kept until acknowledged. Both ends send a heartbeat on every tick,
+which says how many messages have gone out and which have not come in. A message is sent again, as
+the identical bytes, only when a later heartbeat has overtaken it: there is no timer to tune, and a
+slow link causes no repeats.
 """
 
 from dataclasses import dataclass
@@ -20,29 +20,29 @@ _MAX_MISSING = 256
 
 
 class Heartbeat(Message):
-    #: Letters sent so far.
+    #: Messages sent so far.
     sent: NonNegativeInt
-    #: Every letter before this one has arrived.
+    #: Every message before this one has arrived.
     received: NonNegativeInt
-    #: Letters still missing when the recipient's first `beats_heard` beats had been seen.
+    #: Messages still missing after the recipient's first `heartbeats_heard` heartbeats.
     missing: tuple[int, ...]
-    beats_heard: NonNegativeInt
-    #: Whether the sender has done any work since its last beat.
+    heartbeats_heard: NonNegativeInt
+    #: Whether the sender has done any work since its last heartbeat.
     busy: bool
 
 
 @dataclass
 class _Pending:
     frame: bytes
-    beats_before: int
+    heartbeats_before: int
 
 
 class ReliableChannel:
     def __init__(self, keys: KeyPair, run: str, epoch: int) -> None:
         self._keys, self._run, self._epoch = keys, run, epoch
-        self._sent = self._beats_sent = self._pending_bytes = 0
+        self._sent = self._heartbeats_sent = self._pending_bytes = 0
         self._pending: dict[int, _Pending] = {}
-        self._received = self._beats_heard = self._announced = 0
+        self._received = self._heartbeats_heard = self._announced = 0
         self._ahead: set[int] = set()
 
     @property
@@ -51,26 +51,26 @@ class ReliableChannel:
 
     @property
     def has_gaps(self) -> bool:
-        """Whether the peer says that it has sent letters which have not come."""
+        """Whether the peer says that it has sent messages which have not come."""
         return self._received < self._announced
 
-    def send(self, letter: bytes) -> bytes:
-        frame = self._encrypt(Channel.DATA, self._sent, letter)
-        self._pending[self._sent] = _Pending(frame, self._beats_sent)
+    def send(self, message: bytes) -> bytes:
+        frame = self._encrypt(Channel.DATA, self._sent, message)
+        self._pending[self._sent] = _Pending(frame, self._heartbeats_sent)
         self._pending_bytes += len(frame)
         self._sent += 1
         return frame
 
     def receive(self, header: Header, frame: bytes) -> bytes | None:
-        """The letter in `frame`, or None for a repeat. Raises ValueError for a forgery."""
+        """The message in `frame`, or None for a repeat. Raises ValueError for a forgery."""
         if header.position < self._received or header.position in self._ahead:
             return None
-        letter = decrypt_frame(self._keys.incoming, frame)
+        message = decrypt_frame(self._keys.incoming, frame)
         self._ahead.add(header.position)
         while self._received in self._ahead:
             self._ahead.remove(self._received)
             self._received += 1
-        return letter
+        return message
 
     def heartbeat(self, *, busy: bool) -> bytes:
         gaps = (at for at in range(self._received, self._announced) if at not in self._ahead)
@@ -78,25 +78,27 @@ class ReliableChannel:
             sent=self._sent,
             received=self._received,
             missing=tuple(islice(gaps, _MAX_MISSING)),
-            beats_heard=self._beats_heard,
+            heartbeats_heard=self._heartbeats_heard,
             busy=busy,
         )
-        self._beats_sent += 1
-        return self._encrypt(Channel.HEARTBEAT, self._beats_sent - 1, heartbeat.encode())
+        self._heartbeats_sent += 1
+        return self._encrypt(Channel.HEARTBEAT, self._heartbeats_sent - 1, heartbeat.encode())
 
     def hear(self, header: Header, frame: bytes) -> tuple[Heartbeat, list[bytes]] | None:
-        """A new beat and the frames to send again, or None for an old one. As `receive`."""
-        if header.position < self._beats_heard:
+        """A new heartbeat and the frames to send again, or None for an old one. As `receive`."""
+        if header.position < self._heartbeats_heard:
             return None
         heartbeat = Heartbeat.decode(decrypt_frame(self._keys.incoming, frame))
-        self._beats_heard, self._announced = header.position + 1, heartbeat.sent
+        self._heartbeats_heard, self._announced = header.position + 1, heartbeat.sent
         for position in [at for at in self._pending if at < heartbeat.received]:
             self._pending_bytes -= len(self._pending.pop(position).frame)
         lost = []
         for position in heartbeat.missing:
             pending = self._pending.get(position)
-            if pending and pending.beats_before < min(heartbeat.beats_heard, self._beats_sent):
-                pending.beats_before = self._beats_sent
+            if pending and pending.heartbeats_before < min(
+                heartbeat.heartbeats_heard, self._heartbeats_sent
+            ):
+                pending.heartbeats_before = self._heartbeats_sent
                 lost.append(pending.frame)
         return heartbeat, lost
 

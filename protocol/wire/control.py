@@ -1,6 +1,6 @@
-"""What parties say outside a session: how one opens, and how the run is decided.
+"""Control messages: how a session opens, and how the run is decided.
 
-Signals are sealed under the identity keys, so a party that has just restarted can still read and
+They are encrypted under the identity keys, so a party that has just restarted can still read and
 send them. They carry nothing of a table. Each is safe to receive twice, late or not at all; whoever
 needs an answer repeats the question.
 """
@@ -9,17 +9,30 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
+from twinless.protocol.crypto.keys import Keyring
 from twinless.protocol.errors import Reason
+from twinless.protocol.kinds import Kind
 from twinless.protocol.wire.codec import Message, pack, unpack
+from twinless.protocol.wire.frames import RUN_ID_PATTERN, Channel, Header, encrypt_frame
 from twinless.protocol.wire.terms import SafeText, TermName, Terms
+
+
+class Purpose(Message):
+    """What a run is for. It is the same at every party."""
+
+    job: SafeText
+    #: The party that started the run: the job's leader, or any party for an undo.
+    leader: SafeText
+    kind: Kind = Field(default=Kind.REMOVE, strict=False)
+    #: Whether the request named IDs.
+    names_ids: bool = False
+    undoes: str | None = Field(default=None, pattern=f"^{RUN_ID_PATTERN}$")
 
 
 class Hello(Message):
     """Opens an epoch if it comes from the leader, and joins it otherwise."""
 
-    job: SafeText
-    leader: SafeText
-    dry_run: bool
+    purpose: Purpose
     terms: Terms
     ephemeral: bytes = Field(min_length=32, max_length=32)
     #: Whether the sender already has the recipient's Hello. If not, it gets one back.
@@ -52,6 +65,8 @@ class Abort(Message):
     #: For differing terms: which one, and the finder's value.
     term: TermName | None = None
     value: SafeText | None = None
+    #: Past the culprit's max_removed: the share of the common rows found, rounded up.
+    percent: int | None = Field(default=None, ge=0, le=100)
 
 
 class Probe(Message):
@@ -83,9 +98,14 @@ def encode_control(control: Control) -> bytes:
     return pack((type(control).__name__, control.encode()))
 
 
+def encrypt_control(keyring: Keyring, peer: str, run: str, epoch: int, control: Control) -> bytes:
+    key = keyring.control_keys(peer, run).outgoing
+    return encrypt_frame(key, Header(Channel.CONTROL, run, epoch), encode_control(control))
+
+
 def decode_control(data: bytes) -> Control:
     """Raises ValueError on anything else."""
     match unpack(data):
         case (str(name), bytes(body)) if name in _BY_NAME:
             return _BY_NAME[name].decode(body)
-    raise ValueError("not a signal")
+    raise ValueError("not a control message")

@@ -1,7 +1,7 @@
 """A frame: a plain header, and a sealed body that is bound to it.
 
-The header's layout, the sealing of signals and the two notices stay the same in every wire version,
-so that daemons of different versions can at least tell each other so.
+The header's layout, the encryption of control messages and the two notices stay the same in every
+wire version, so that daemons of different versions can at least tell each other so.
 """
 
 import re
@@ -11,14 +11,16 @@ from enum import IntEnum
 from typing import Self
 
 from twinless.protocol.crypto.aead import seal, unseal
-from twinless.protocol.engine.script import MAX_MESSAGE_BYTES
 
-WIRE_VERSION = 1
+WIRE_VERSION = 2
+#: The most that one message may hold. RabbitMQ 4 carries 16 MiB.
+MAX_MESSAGE_BYTES = 12 * 2**20
 MAX_FRAME_BYTES = MAX_MESSAGE_BYTES + 1024
 
 _LAYOUT = struct.Struct(">HB32sIQ")
 # The UTC date and time, then 64 random bits. It becomes a folder's name, so it is checked here.
-_RUN_ID = re.compile(rb"\d{8}-\d{6}-[0-9a-f]{16}")
+RUN_ID_PATTERN = "[0-9]{8}-[0-9]{6}-[0-9a-f]{16}"
+_RUN_ID = re.compile(RUN_ID_PATTERN.encode())
 
 
 class Channel(IntEnum):

@@ -1,49 +1,62 @@
 """The terms of a job: what all parties must have set alike before any data moves."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from twinless.protocol.crypto.hashing import derive
 from twinless.protocol.errors import Reason, TwinlessError
 from twinless.protocol.parties import MAX_PARTIES
 from twinless.protocol.wire.codec import Message
 
+MAX_TEXT = 600
 #: Text from a peer that may end up on a terminal or in a log.
-SafeText = Annotated[str, Field(max_length=600, pattern=r"^[^\p{C}]*$")]
-TermName = Literal["parties", "match", "method", "align", "bags", "cleaning", "wire version"]
-
-#: The label of the one bag that unordered matching has.
-EVERYTHING = b""
-
-
-def bag_label(name: str) -> bytes:
-    """How a named bag is known between parties; its name may well be a column's."""
-    return derive("bag label", name.casefold(), size=16)
+SafeText = Annotated[str, Field(max_length=MAX_TEXT, pattern=r"^[^\p{C}]*$")]
+TermName = Literal[
+    "parties", "leader", "match", "cleaning", "method", "align", "shared bags", "wire version"
+]
 
 
-class Bag(Message):
-    label: bytes
+class SharedBag(Message):
+    name: SafeText
+    #: All that fill it, sorted.
+    parties: tuple[SafeText, ...] = Field(max_length=MAX_PARTIES)
     cleaning: SafeText
+
+    def __str__(self) -> str:
+        return f"{self.name} ({', '.join(self.parties)}; {self.cleaning})"
 
 
 class Terms(Message):
     parties: tuple[SafeText, ...] = Field(max_length=MAX_PARTIES)
+    leader: SafeText
     match: Literal["ordered", "unordered"]
-    method: Literal["oblivious", "classic ffdhe3072", "classic ffdhe2048"]
+    #: Any text, so that a method which this version lacks shows as a differing term.
+    method: SafeText
     align: Literal["private", "open"]
-    #: The bags that this party offers to share. Those that another party offers too span them.
-    bags: tuple[Bag, ...] = ()
+    #: Under "unordered": how every column is cleaned.
+    cleaning: SafeText | None = None
+    #: Under "ordered": the bags that this party shares.
+    shared_bags: tuple[SharedBag, ...] = ()
 
-    def plain(self) -> dict[TermName, str]:
-        """The terms that must simply be equal, as a person would read them."""
-        return {
+    @property
+    def shares_values(self) -> bool:
+        """Whether this party fills a bag that another fills too."""
+        return self.match == "unordered" or bool(self.shared_bags)
+
+    def plain(self, between: Iterable[str] = ()) -> dict[TermName, str]:
+        """The terms as a person reads them, with the bags that all of `between` fill."""
+        bags = [str(bag) for bag in self.shared_bags if set(between) <= set(bag.parties)]
+        terms: dict[TermName, str | None] = {
             "parties": ", ".join(self.parties),
+            "leader": self.leader,
             "match": self.match,
+            "cleaning": self.cleaning,
             "method": self.method,
             "align": self.align,
+            "shared bags": ", ".join(bags),
         }
+        return {name: value for name, value in terms.items() if value}
 
 
 class TermsDiffer(TwinlessError):
@@ -52,45 +65,25 @@ class TermsDiffer(TwinlessError):
     def __init__(self, text: str, culprit: str | None, term: TermName, ours: str) -> None:
         super().__init__(text, Reason.TERMS, culprit)
         self.term = term
-        self.ours = ours
+        self.ours = ours[:MAX_TEXT]
+
+
+_REMEDIES = {
+    "leader": 'Set leader = "NAME" at every party; by default it is the first of `parties`.',
+    "shared bags": "Each party that fills a bag declares it, with the same `clean`: "
+    'shared_bags.NAME = { columns = ["COLUMN"], with = ["PEER"] }',
+}
 
 
 def differs(peer: str, term: TermName, ours: str, theirs: str) -> TermsDiffer:
-    return TermsDiffer(
-        f'the term "{term}" differs: {ours} here, {theirs} at {peer}. '
-        "Agree on one, and set it at every party.",
-        peer,
-        term,
-        ours,
-    )
+    remedy = _REMEDIES.get(term, "Agree on one, and set it at every party.")
+    text = f'the term "{term}" differs: {ours} here, {theirs} at {peer}. {remedy}'
+    return TermsDiffer(text, peer, term, ours)
 
 
-def compare(ours: Terms, theirs: Terms, peer: str) -> None:
+def compare(me: str, ours: Terms, peer: str, theirs: Terms) -> None:
     """Raise `TermsDiffer` for the first term on which `peer` disagrees."""
-    their_plain = theirs.plain()
-    for term, value in ours.plain().items():
-        if value != their_plain[term]:
-            raise differs(peer, term, value, their_plain[term])
-    cleanings = {bag.label: bag.cleaning for bag in theirs.bags}
-    for bag in ours.bags:
-        if cleanings.get(bag.label, bag.cleaning) != bag.cleaning:
-            raise differs(peer, "cleaning", bag.cleaning, cleanings[bag.label])
-
-
-def spanning(party: str, terms: Mapping[str, Terms]) -> frozenset[bytes]:
-    """The labels of `party`'s bags that some other party fills too."""
-    elsewhere = {bag.label for name in terms if name != party for bag in terms[name].bags}
-    return frozenset(bag.label for bag in terms[party].bags) & elsewhere
-
-
-def require_partners(lone_bags: Iterable[str], shared: frozenset[bytes]) -> None:
-    """A bag of one column means nothing unless it spans parties, so one side has misspelt it."""
-    for name in lone_bags:
-        if bag_label(name) not in shared:
-            raise TermsDiffer(
-                f'the term "bags" differs: the bag "{name}" has one column here and no peer names '
-                "it. Give it the same name at the parties that share it, or remove it.",
-                None,
-                "bags",
-                "a bag that no other party names",
-            )
+    here, there = ours.plain((me, peer)), theirs.plain((me, peer))
+    for term in here | there:
+        if here.get(term) != there.get(term):
+            raise differs(peer, term, here.get(term, "none"), there.get(term, "none"))

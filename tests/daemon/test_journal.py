@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from twinless.daemon.journal.commands import count_due
-from twinless.daemon.journal.history import history, look_up, note_undone
+from twinless.daemon.journal.history import history, look_up
 from twinless.daemon.journal.lock import daemon_is_running
 from twinless.daemon.journal.stored import Entry
 from twinless.daemon.journal.writer import Journal
@@ -36,8 +36,7 @@ async def test_history_and_prefixes(tmp_path):
         for run in ("2027-ab", "2027-ac"):
             await journal.save(entry(run))
     assert [report.run for report in history(tmp_path)] == ["2027-ac", "2027-ab"]
-    note_undone(tmp_path, "2027-ab")
-    assert look_up(tmp_path, "2027-ab").undone
+    assert look_up(tmp_path, "2027-ab").run == "2027-ab"
     for prefix, words in (("2027-a", "more than one"), ("2028", "no run"), ("", "no run")):
         with pytest.raises(InputError, match=words):
             look_up(tmp_path, prefix)
@@ -56,7 +55,7 @@ async def test_progress_moves_no_checkpoint_and_revives_no_run(tmp_path):
 
 async def test_a_full_disk_changes_nothing(tmp_path):
     async with Journal(tmp_path) as journal:
-        journal._database.execute("PRAGMA max_page_count = 20")
+        journal._database.execute("PRAGMA max_page_count = 60")
         with pytest.raises(TwinlessError, match="full"):
             await journal.save(entry("large", "waiting"), bytes(10**6))
         assert await journal.unfinished() == []
@@ -64,7 +63,7 @@ async def test_a_full_disk_changes_nothing(tmp_path):
 
 async def test_a_newer_format_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "journal.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(TwinlessError, match="newer twinless"):
         await Journal(tmp_path).__aenter__()
 
@@ -75,7 +74,7 @@ async def test_version_1_opens(tmp_path):
         database.executescript(Path(__file__).with_name("journal-v1.sql").read_text())
     async with Journal(tmp_path) as journal:
         (in_doubt,) = await journal.unfinished()
-        assert (in_doubt.checkpoint.state, in_doubt.checkpoint.tally.removed) == ("prepared", 26)
+        assert (in_doubt.checkpoint.state, in_doubt.checkpoint.counts.common) == ("prepared", 40)
         assert await journal.transaction(count_due) == 1
     failed, done = (report for report in history(tmp_path) if report.over)
     assert (done.summary.group_sizes, failed.failure.reason) == ({2: 2, 3: 12}, "refused")

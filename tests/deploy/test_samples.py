@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.rabbit import CHECKOUT
 from twinless.daemon.cli import main
-from twinless.daemon.runs.consent import terms_of
+from twinless.daemon.runs.terms import terms_of
 from twinless.daemon.settings.loading import load_config
 from twinless.protocol.crypto.identity import SecretKey
 

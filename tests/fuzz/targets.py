@@ -9,14 +9,18 @@ from twinless.daemon.control.envelope import Envelope, Refusal, decode_request
 from twinless.daemon.control.messages import Reply, Request
 from twinless.protocol.crypto.identity import SecretKey
 from twinless.protocol.crypto.keys import Keyring
-from twinless.protocol.engine.effects import Call, Checkpoint, RunParams, Settle
+from twinless.protocol.engine.effects import Call
+from twinless.protocol.engine.script import OnTable
 from twinless.protocol.engine.session import decode_data
 from twinless.protocol.errors import BadMessage, Reason
 from twinless.protocol.parties import Parties
+from twinless.protocol.run.checkpoint import Checkpoint
 from twinless.protocol.run.data import RunData, TableInfo
+from twinless.protocol.run.decision import Piece
 from twinless.protocol.run.inbound import answer_for_past, answer_for_unknown, inspect_frame
+from twinless.protocol.run.joining import Ready
+from twinless.protocol.run.params import RunParams
 from twinless.protocol.run.party import Party
-from twinless.protocol.run.stages import Ready
 from twinless.protocol.run.states import State
 from twinless.protocol.wire.channel import Heartbeat
 from twinless.protocol.wire.codec import Message, pack
@@ -26,18 +30,22 @@ from twinless.protocol.wire.control import (
     Committed,
     Hello,
     Probe,
+    Purpose,
     Rejoin,
     Verdict,
     Vote,
     decode_control,
     encode_control,
+    encrypt_control,
 )
-from twinless.protocol.wire.frames import Channel, Header, encrypt_frame
-from twinless.protocol.wire.terms import Bag, Terms
+from twinless.protocol.wire.frames import WIRE_VERSION, Channel, Header, encrypt_frame
+from twinless.protocol.wire.terms import Terms
 
 for module in pkgutil.walk_packages(twinless.protocol.__path__, "twinless.protocol."):
     import_module(module.name)
-MESSAGES = sorted(Message.__subclasses__(), key=lambda kind: kind.__name__)
+MESSAGES = sorted(
+    [*Message.__subclasses__(), *Piece.__subclasses__()], key=lambda kind: kind.__name__
+)
 
 RUN = "20270102-120000-0123456789abcdef"
 TERMS = Terms(
@@ -45,12 +53,13 @@ TERMS = Terms(
     match="unordered",
     method="oblivious",
     align="open",
-    bags=(Bag(label=b"", cleaning="text"),),
+    cleaning="text",
+    leader="them",
 )
 _OUR_KEY, _THEIR_KEY, _EPHEMERAL = (SecretKey(bytes([n]) * 32) for n in (1, 2, 3))
 _OURS = Keyring("us", _OUR_KEY, {"them": _THEIR_KEY.public})
 _THEIRS = Keyring("them", _THEIR_KEY, {"us": _OUR_KEY.public})
-_SIGNAL_KEY = _THEIRS.control_keys("us", RUN).outgoing
+_CONTROL_KEY = _THEIRS.control_keys("us", RUN).outgoing
 _ANSWERS = {RunData.open: TableInfo(3, 3, False, bytes(32), bytes(64)), RunData.bind: None}
 
 #: Parts the frames of one input. Each begins with its channel, epoch, position and version.
@@ -84,7 +93,9 @@ def decoders(data):
 def conversation(data):
     """Frames that a pinned peer has sealed properly, to a live party. Returns its last state."""
     leader, checkpoint = _STARTS[data[0] % len(_STARTS) if data else 0]
-    params = RunParams(RUN, "job", Parties("us", leader, TERMS.parties), TERMS, dry_run=True)
+    params = RunParams(
+        RUN, Purpose(job="job", leader=leader), Parties("us", leader, TERMS.parties), TERMS
+    )
     party = Party(params, _OURS, checkpoint, 0)
     party.start(0)
     for now, piece in enumerate(data[1:].split(BETWEEN)[:8]):
@@ -102,7 +113,7 @@ def conversation(data):
 def _seal(party, piece):
     channel = Channel(piece[0] % len(Channel))
     epoch, position = (2**32 - 1 if byte == 255 else byte for byte in piece[1:3])
-    key = _SIGNAL_KEY
+    key = _CONTROL_KEY
     if channel in (Channel.DATA, Channel.HEARTBEAT):
         key = _THEIRS.session_keys("us", RUN, epoch, _EPHEMERAL, party._session.public_key).outgoing
     return encrypt_frame(key, Header(channel, RUN, epoch, position, piece[3]), piece[4:])
@@ -113,8 +124,8 @@ def _serve(party, now):
         match party.effects.popleft():
             case Call(ticket, work) if work.function in _ANSWERS:
                 party.returned(ticket, _ANSWERS[work.function], now)
-            case Settle():
-                party.settled(now)
+            case Call(ticket, OnTable(binding=True)):
+                party.returned(ticket, None, now)
 
 
 def wire(data):
@@ -122,33 +133,35 @@ def wire(data):
 
 
 def piece(channel, body, position=0):
-    return bytes([channel, 1, position, 1]) + body
+    return bytes([channel, 1, position, WIRE_VERSION]) + body
 
 
 def greeting(leader):
     point = _EPHEMERAL.public.point
-    return Hello(job="job", leader=leader, dry_run=True, terms=TERMS, ephemeral=point, heard=False)
+    return Hello(
+        purpose=Purpose(job="job", leader=leader), terms=TERMS, ephemeral=point, heard=False
+    )
 
 
-READY = Ready(rows=3, contribution=bytes(32), aligned=False, window=4)
+READY = Ready(rows=3, contribution=bytes(32), has_alignment=False, window=4, aligned=False)
 
 
 def wire_seeds():
     """Well-formed inputs, from which mutation gets further than from nothing."""
     abort = Abort(reason=Reason.TERMS, finder="them", culprit="us", term="match", value="ordered")
-    signals = [abort, Rejoin(), Vote(), Commit(), Committed(), greeting("them")]
-    signals += [Probe(job="job", terms=TERMS), Verdict(objection=abort)]
-    heartbeat = Heartbeat(sent=2, received=0, missing=(0,), beats_heard=2, busy=True)
-    letter = pack(("Ready", 0, READY.encode()))
-    bare = [message.encode() for message in (*signals, heartbeat, READY, TERMS)]
-    bare += [*map(encode_control, signals), letter, _THEIRS.seal_control("us", RUN, 1, abort)]
+    controls = [abort, Rejoin(), Vote(), Commit(), Committed(), greeting("them")]
+    controls += [Probe(job="job", terms=TERMS), Verdict(objection=abort)]
+    heartbeat = Heartbeat(sent=2, received=0, missing=(0,), heartbeats_heard=2, busy=True)
+    data = pack(("Ready", 0, READY.encode()))
+    bare = [message.encode() for message in (*controls, heartbeat, READY, TERMS)]
+    bare += [*map(encode_control, controls), data, encrypt_control(_THEIRS, "us", RUN, 1, abort)]
     for kind in MESSAGES:
         bare += [pack(dict.fromkeys(kind.model_fields, value)) for value in (b"ab", 1, (b"ab",))]
-    session = [piece(Channel.DATA, letter), piece(Channel.HEARTBEAT, heartbeat.encode())]
+    session = [piece(Channel.DATA, data), piece(Channel.HEARTBEAT, heartbeat.encode())]
     talks = []
     for start, (leader, _) in enumerate(_STARTS):
         hello = piece(Channel.CONTROL, encode_control(greeting(leader)))
-        for control in signals:
+        for control in controls:
             last = piece(Channel.CONTROL, encode_control(control))
             talks.append(bytes([start]) + BETWEEN.join([hello, *session, last]))
     return [b"\x00" + seed for seed in bare] + [b"\x01" + talk for talk in talks]

@@ -18,43 +18,43 @@ def ends():
     )
 
 
-def receive(link, frame):
-    return link.receive(Header.parse(frame), frame)
+def receive(channel, frame):
+    return channel.receive(Header.parse(frame), frame)
 
 
-def hear(link, frame):
-    return link.hear(Header.parse(frame), frame)
+def hear(channel, frame):
+    return channel.hear(Header.parse(frame), frame)
 
 
-def exchange_beats(sender, recipient):
+def exchange_heartbeats(sender, recipient):
     """What the sender then sends again."""
     hear(recipient, sender.heartbeat(busy=False))
     return hear(sender, recipient.heartbeat(busy=False))[1]
 
 
-def test_letters_arrive_once_in_any_order(ends):
+def test_messages_arrive_once_in_any_order(ends):
     sender, recipient = ends
     frames = [sender.send(bytes([n])) for n in range(3)]
     got = [receive(recipient, frames[n]) for n in (2, 2, 0, 1, 0, 2)]
     assert got == [b"\2", None, b"\0", b"\1", None, None]
 
 
-def test_a_lost_letter_goes_again_as_the_same_bytes_until_it_arrives(ends):
+def test_a_lost_message_goes_again_as_the_same_bytes_until_it_arrives(ends):
     sender, recipient = ends
     lost = sender.send(b"lost")
     receive(recipient, sender.send(b"next"))
-    assert exchange_beats(*ends) == exchange_beats(*ends) == [lost]
+    assert exchange_heartbeats(*ends) == exchange_heartbeats(*ends) == [lost]
     assert recipient.has_gaps
     receive(recipient, lost)
-    assert not exchange_beats(*ends) and not recipient.has_gaps
+    assert not exchange_heartbeats(*ends) and not recipient.has_gaps
 
 
 def test_a_slow_link_causes_no_repeats(ends):
     sender, recipient = ends
     lost = sender.send(b"lost")
     assert not any(hear(sender, recipient.heartbeat(busy=False))[1] for _ in range(5))
-    assert exchange_beats(*ends) == [lost]
-    # The copy is on its way behind no beat that the recipient has seen.
+    assert exchange_heartbeats(*ends) == [lost]
+    # The copy is on its way behind no heartbeat that the recipient has seen.
     assert not any(hear(sender, recipient.heartbeat(busy=False))[1] for _ in range(5))
 
 
@@ -63,11 +63,11 @@ def test_room_comes_back_with_the_acknowledgement(ends, monkeypatch):
     sender, recipient = ends
     receive(recipient, sender.send(bytes(1000)))
     assert not sender.has_room
-    exchange_beats(*ends)
+    exchange_heartbeats(*ends)
     assert sender.has_room
 
 
-def test_old_beats_are_ignored(ends):
+def test_old_heartbeats_are_ignored(ends):
     sender, recipient = ends
     first, second = sender.heartbeat(busy=True), sender.heartbeat(busy=False)
     assert not hear(recipient, second)[0].busy
@@ -87,12 +87,12 @@ def test_a_forgery_or_a_reflection_does_not_use_up_its_position(ends):
         assert take(recipient, genuine)
 
 
-def test_a_beat_with_absurd_counts_costs_little(ends):
+def test_a_heartbeat_with_absurd_counts_costs_little(ends):
     sender, _ = ends
-    frame = sender.send(b"letter")
+    frame = sender.send(b"message")
     sender.heartbeat(busy=False)
     heartbeat = Heartbeat(
-        sent=2**63, received=0, missing=(0, -1, 9) * 1000, beats_heard=2**63, busy=True
+        sent=2**63, received=0, missing=(0, -1, 9) * 1000, heartbeats_heard=2**63, busy=True
     )
     assert hear(sender, encrypt_frame(BACK, Header(Channel.HEARTBEAT, RUN, 1), heartbeat.encode()))[
         1
@@ -103,8 +103,8 @@ def test_a_beat_with_absurd_counts_costs_little(ends):
 @pytest.mark.parametrize("seed", range(5))
 def test_everything_arrives_exactly_once_over_a_bad_relay(ends, seed):
     random, (sender, recipient) = Random(seed), ends
-    letters = [str(n).encode() for n in range(600)]
-    flying, got = [(recipient, sender.send(letter)) for letter in letters], []
+    messages = [str(n).encode() for n in range(600)]
+    flying, got = [(recipient, sender.send(message)) for message in messages], []
     for _ in range(150):
         flying += [
             (recipient, sender.heartbeat(busy=False)),
@@ -116,4 +116,4 @@ def test_everything_arrives_exactly_once_over_a_bad_relay(ends, seed):
                 got.append(receive(end, frame))
             elif heard := hear(end, frame):
                 flying += [(recipient, again) for again in heard[1]]
-    assert sorted(filter(None, got)) == sorted(letters)
+    assert sorted(filter(None, got)) == sorted(messages)

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from twinless.protocol.digests import as_digests
-from twinless.protocol.errors import BadMessage, TwinlessError
-from twinless.protocol.rows import groups as removal
+from twinless.protocol.errors import BadMessage, Reason, TwinlessError
+from twinless.protocol.rows import groups
+from twinless.protocol.rows.groups import Pairs
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -15,36 +16,44 @@ def test_groups_agree_with_plain_python(seed):
     kinds = [random.randbytes(16) for _ in range(3)] + [bytes(16), bytes(15) + b"\1"]
     tags = random.choices(kinds, k=seed)
     favoured = random.sample(range(seed), seed)
-    first = {tags[slot]: slot for slot in reversed(favoured)}
-    keepers = removal.find_keepers(as_digests(b"".join(tags)), np.array(favoured, np.int64))
-    assert keepers.tolist() == [first[tag] for tag in tags]
-    removed = keepers != np.arange(seed)
-    sizes = Counter(size for size in Counter(tags).values() if size > 1)
-    assert removal.group_sizes(keepers[removed]) == sizes
-    assert (removal.decode_list("lead", removal.encode_list(removed), seed) == removed).all()
+    ranks = np.array(random.choices([-1, 0, 0, 1], k=seed), np.int64)
+    best_first = sorted(favoured, key=ranks.__getitem__)
+    stays = {tags[slot]: slot for slot in reversed(best_first)}
+
+    group_of = groups.find_groups(as_digests(b"".join(tags)))
+    members = np.array([slot for slot in favoured if group_of[slot] >= 0], np.int64)
+    pairs = groups.pair_up(members, group_of[members], ranks[members])
+
+    expected = [(slot, stays[tag]) for slot, tag in enumerate(tags) if stays[tag] != slot]
+    assert list(zip(*pairs, strict=True)) == expected
+    assert groups.group_sizes(pairs) == Counter(n for n in Counter(tags).values() if n > 1)
+    assert np.array_equal(Pairs.unpack("lead", pairs.pack(), seed), pairs)
 
 
-@pytest.mark.parametrize("bits", [b"", b"\x00", b"\x00\x40", b"\x00\x00\x00"])
-def test_a_list_names_common_rows_only(bits):
+def packed(*pairs):
+    return Pairs(*np.array(pairs).T).pack()
+
+
+@pytest.mark.parametrize(
+    "data", [bytes(7), packed((9, 0)), packed((1, 0), (1, 2)), packed((2, 0), (1, 0))]
+)
+def test_a_list_names_each_row_once_and_common_rows_only(data):
     with pytest.raises(BadMessage):
-        removal.decode_list("lead", bits, 9)
+        Pairs.unpack("lead", data, 9)
 
 
-def twins(local_hash, removed):
-    found = removal.find_twins("lead", np.array(local_hash, np.uint64), np.array(removed, bool))
-    return np.flatnonzero(found).tolist()
+@pytest.mark.parametrize(
+    "data", [packed((1, 9)), packed((1, 1)), packed((1, 2), (2, 1)), packed((1, 2), (2, 3))]
+)
+def test_every_twin_is_a_common_row_that_stays(data):
+    with pytest.raises(TwinlessError, match="twin does not stay") as caught:
+        Pairs.unpack("lead", data, 9)
+    assert (caught.value.reason, caught.value.culprit) == (Reason.REFUSED, "lead")
 
 
-def test_every_removed_row_leaves_a_twin():
-    assert twins([5, 9, 5, 5, 1], [0, 0, 1, 0, 0]) == [0, 3]
-    assert twins([5, 9], [0, 0]) == []
-    for removed in ([0, 1, 1, 0], [1, 0, 1, 0], [0, 0, 1, 1]):
-        with pytest.raises(TwinlessError, match="no twin"):
-            twins([5, 9, 5, 1], removed)
-
-
-def test_max_removed_is_a_share_that_may_be_reached():
-    for allowed in [(29, 100, 0.29), (0, 0, 0), (99, 100, None)]:
-        removal.check_share(*allowed)
-    with pytest.raises(TwinlessError, match="30 of 100"):
-        removal.check_share(30, 100, 0.29)
+def test_bits_come_in_the_right_number():
+    mask = np.arange(9) % 3 == 0
+    assert np.array_equal(groups.unpack_bits("shop", groups.pack_bits(mask), 9), mask)
+    for data in (b"", bytes(1), bytes(3)):
+        with pytest.raises(BadMessage):
+            groups.unpack_bits("shop", data, 9)

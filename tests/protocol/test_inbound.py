@@ -2,8 +2,8 @@ import pytest
 
 from twinless.protocol.crypto.identity import SecretKey
 from twinless.protocol.crypto.keys import Keyring
-from twinless.protocol.engine.effects import Checkpoint
 from twinless.protocol.errors import Reason
+from twinless.protocol.run.checkpoint import Checkpoint
 from twinless.protocol.run.inbound import (
     MAX_CONTROL_BYTES,
     InboundFrame,
@@ -12,7 +12,17 @@ from twinless.protocol.run.inbound import (
     inspect_frame,
 )
 from twinless.protocol.run.states import OVER, State
-from twinless.protocol.wire.control import Abort, Commit, Committed, Hello, Mismatch, Rejoin, Vote
+from twinless.protocol.wire.control import (
+    Abort,
+    Commit,
+    Committed,
+    Hello,
+    Mismatch,
+    Purpose,
+    Rejoin,
+    Vote,
+    encrypt_control,
+)
 from twinless.protocol.wire.frames import Channel, Header, decrypt_frame, encrypt_frame
 from twinless.protocol.wire.terms import Terms
 
@@ -24,9 +34,11 @@ ABORT = Abort(reason=Reason.CANCELLED, finder="shop", culprit="shop")
 
 
 def hello(leader):
-    terms = Terms(parties=("bank", "shop"), match="ordered", method="oblivious", align="open")
+    terms = Terms(
+        parties=("bank", "shop"), leader="bank", match="ordered", method="oblivious", align="open"
+    )
     return Hello(
-        job="job", leader=leader, dry_run=False, terms=terms, ephemeral=bytes(32), heard=False
+        purpose=Purpose(job="job", leader=leader), terms=terms, ephemeral=bytes(32), heard=False
     )
 
 
@@ -35,33 +47,36 @@ def inbound(control, epoch=2, channel=Channel.CONTROL):
 
 
 def test_a_stranger_gets_no_answer():
-    assert inspect_frame(SHOP, "nobody", BANK.seal_control("shop", RUN, 1, Vote())) == (None, None)
+    assert inspect_frame(SHOP, "nobody", encrypt_control(BANK, "shop", RUN, 1, Vote())) == (
+        None,
+        None,
+    )
 
 
-def test_an_oversized_signal_is_not_opened():
+def test_an_oversized_control_message_is_not_opened():
     frame = Header(Channel.CONTROL, RUN, 1).pack() + bytes(MAX_CONTROL_BYTES)
     assert inspect_frame(SHOP, "bank", frame) == (None, None)
 
 
 def test_a_wrong_key_gets_a_notice_and_the_notice_none():
     impostor = Keyring("bank", SecretKey.generate(), BANK.peers)
-    taken, notice = inspect_frame(SHOP, "bank", impostor.seal_control("shop", RUN, 1, Vote()))
+    taken, notice = inspect_frame(SHOP, "bank", encrypt_control(impostor, "shop", RUN, 1, Vote()))
     hint, answer = inspect_frame(impostor, "shop", notice)
-    assert (taken, hint.control, answer) == (None, Mismatch(what="key", version=1), None)
+    assert (taken, hint.control, answer) == (None, Mismatch(what="key", version=2), None)
 
 
 def test_another_version_gets_a_sealed_notice_with_ours():
     keys = BANK.control_keys("shop", RUN)
-    frame = encrypt_frame(keys.outgoing, Header(Channel.CONTROL, RUN, 1, version=2), b"anything")
+    frame = encrypt_frame(keys.outgoing, Header(Channel.CONTROL, RUN, 1, version=3), b"anything")
     taken, notice = inspect_frame(SHOP, "bank", frame)
-    assert taken.control == Mismatch(what="version", version=2) and not taken.invites
-    assert Header.parse(notice) == Header(Channel.WRONG_VERSION, RUN, 0, version=1)
+    assert taken.control == Mismatch(what="version", version=3) and not taken.invites
+    assert Header.parse(notice) == Header(Channel.WRONG_VERSION, RUN, 0, version=2)
     assert decrypt_frame(keys.incoming, notice) == b""
 
 
 @pytest.mark.parametrize("channel", [Channel.WRONG_VERSION, Channel.DATA, Channel.HEARTBEAT])
 def test_an_unsealed_claim_of_another_version_is_dropped(channel):
-    frame = Header(channel, RUN, 1, version=2).pack() + bytes(60)
+    frame = Header(channel, RUN, 1, version=3).pack() + bytes(60)
     assert inspect_frame(SHOP, "bank", frame) == (None, None)
 
 

@@ -8,13 +8,13 @@ import pytest
 
 from twinless.protocol.engine.scheduler import Scheduler
 from twinless.protocol.engine.script import (
-    MAX_MESSAGE_BYTES,
     Advance,
     Compute,
     OnTable,
     Receive,
     Send,
 )
+from twinless.protocol.wire.frames import MAX_MESSAGE_BYTES
 
 
 @pytest.fixture(params=["kernel", "libsodium"])

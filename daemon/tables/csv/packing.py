@@ -15,7 +15,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 import zstandard
 
 from twinless.daemon.tables.files import too_large_unpacked, unpacked_limit
-from twinless.daemon.tables.opening import PACKINGS
+from twinless.daemon.tables.suffixes import PACKINGS
 from twinless.protocol.errors import InputError
 
 _DAMAGED = (OSError, EOFError, BadZipFile, zlib.error, lzma.LZMAError, zstandard.ZstdError)

@@ -17,9 +17,9 @@ from twinless.daemon.tables.csv.packing import Packing
 from twinless.daemon.tables.csv.records import LINE_END, MAX_RECORD_CHARS, NO_QUOTING
 from twinless.daemon.tables.csv.top import count_lines, find_top
 from twinless.daemon.tables.files import FileSource
-from twinless.daemon.tables.opening import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 from twinless.daemon.tables.spec import MAX_FOOTER_LINES, kind_of
 from twinless.daemon.tables.store import Columns, DerivedStore, Store
+from twinless.daemon.tables.suffixes import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 from twinless.daemon.tables.values import BadCell, refuse, rewrite
 from twinless.protocol.errors import InputError
 from twinless.protocol.rows.table import Positions

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from twinless.protocol.crypto.hashing import split
-from twinless.protocol.engine.script import MAX_MESSAGE_BYTES
 from twinless.protocol.errors import TwinlessError
 from twinless.protocol.psi import okvs, shards
+from twinless.protocol.wire.frames import MAX_MESSAGE_BYTES
 
 
 def round_trip(entries):

@@ -1,4 +1,4 @@
-"""Reads the row IDs that a request names."""
+"""Reads a file of row IDs: those that a request names, or those that a job protects."""
 
 import csv
 import io
@@ -10,17 +10,15 @@ from pathlib import Path
 from twinless.daemon.control.messages import MAX_REQUEST_BYTES, MAX_REQUEST_IDS
 from twinless.daemon.tables.spec import fold_name
 from twinless.protocol.errors import InputError
+from twinless.protocol.rows.table import RowId
 
+MAX_BYTES = 64 * 2**20
 SEPARATORS = ",;\t|"
 
 
-def read_ids(path: Path, columns: Sequence[str]) -> list[str | list[str]]:
-    """One ID a line, with or without a header. With a header, other columns may stand beside it."""
-    text = _read(path)
-    try:
-        ids = _parse(text, [fold_name(column) for column in columns])
-    except (csv.Error, InputError) as error:
-        raise InputError(f"{path} is not a list of IDs: {error}.") from None
+def read_ids(path: Path, columns: Sequence[str]) -> list[RowId]:
+    """The IDs for a request."""
+    ids = read_id_file(path, columns, MAX_REQUEST_BYTES)
     if not ids:
         raise InputError(f"{path} names no IDs. To examine every row, leave out --ids.")
     if len(ids) > MAX_REQUEST_IDS:
@@ -28,15 +26,25 @@ def read_ids(path: Path, columns: Sequence[str]) -> list[str | list[str]]:
             f"{path} names {len(ids):,} IDs, and a request holds {MAX_REQUEST_IDS:,}. "
             "Name fewer, or leave out --ids."
         )
+    return ids
+
+
+def read_id_file(path: Path, columns: Sequence[str], max_bytes: int = MAX_BYTES) -> list[RowId]:
+    """One ID a line, with or without a header. With a header, other columns may stand beside it."""
+    text = _read(path, max_bytes)
+    try:
+        ids = _parse(text, [fold_name(column) for column in columns])
+    except (csv.Error, InputError) as error:
+        raise InputError(f"{path} is not a list of IDs: {error}.") from None
     return [parts[0] if len(columns) == 1 else parts for parts in ids]
 
 
-def _read(path: Path) -> str:
+def _read(path: Path, max_bytes: int) -> str:
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-            data = file.read(MAX_REQUEST_BYTES + 1)
-        if len(data) > MAX_REQUEST_BYTES:
-            raise InputError(f"{path} is over {MAX_REQUEST_BYTES >> 20} MiB. Name fewer IDs.")
+            data = file.read(max_bytes + 1)
+        if len(data) > max_bytes:
+            raise InputError(f"{path} is over {max_bytes >> 20} MiB. Name fewer IDs.")
         return data.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot read the IDs in {path}: {error.strerror}.") from None

@@ -1,6 +1,6 @@
 import pytest
 
-from twinless.daemon.cli.id_list import read_ids
+from twinless.daemon.control.id_list import read_ids
 from twinless.daemon.control.messages import MAX_REQUEST_IDS
 from twinless.protocol.errors import InputError
 

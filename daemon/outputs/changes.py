@@ -1,0 +1,155 @@
+"""What an agreed result changes at this party, worked out before anything is written."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from twinless.daemon.journal import transactions
+from twinless.daemon.outputs.record import Record, among, as_hashes
+from twinless.daemon.outputs.scope import Scope
+from twinless.daemon.report import HeldBack, SettingsUsed, Summary
+from twinless.protocol.kinds import Kind
+from twinless.protocol.rows.groups import Pairs, group_sizes
+from twinless.protocol.rows.table import Mask, Positions
+from twinless.protocol.run.limits import CHECK_IDS
+from twinless.protocol.run.outputs import Removal, Restoration
+
+_NONE = np.zeros(0, np.int64)
+_NO_PAIRS = Pairs(_NONE, _NONE)
+
+
+@dataclass(frozen=True)
+class Changes:
+    summary: Summary
+    #: The rows of the `removed` file, ascending; None if the run writes neither that nor `kept`.
+    removed: Positions | None
+    #: The rows of the `aligned` file, ascending, if there is to be one.
+    aligned: Positions | None
+    #: All the duplicates found, ordered by row, and which of them are only planned.
+    pairs: Pairs = _NO_PAIRS
+    planned: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    approvals: Positions = field(default_factory=lambda: _NONE)
+    #: Common rows on the record that this run leaves in `kept`.
+    back_in_kept: Positions = field(default_factory=lambda: _NONE)
+
+
+def of_removal(scope: Scope, record: Record, removal: Removal, common: Positions) -> Changes:
+    dry_run, order = scope.report.kind is Kind.DRY_RUN, np.argsort(removal.pairs.rows)
+    pairs, planned = removal.pairs.where(order), removal.held[order] | dry_run
+    gone, holds = pairs.rows[~planned], removal.holds
+    is_common = _mask(scope, common)
+    kept_common = np.flatnonzero(is_common & ~_mask(scope, gone))
+    still = still_removed(scope, record, ~is_common)
+    back = kept_common[record.has(kept_common)]
+    removed, sizes = len(pairs.rows if dry_run else gone), group_sizes(pairs)
+    summary = _summary(
+        scope,
+        removal.declared,
+        common=len(common),
+        distinct=len(common) - removed,
+        removed=removed,
+        deleted=scope.job.apply == "delete" and not dry_run,
+        planned=int(planned.sum()),
+        awaiting=0 if dry_run else int(planned.sum()),
+        awaiting_at=[] if dry_run else list(removal.held_by),
+        held_back=HeldBack(
+            not_approved=int(holds.not_approved.sum()),
+            twin_removed=int(holds.twin_removed.sum()),
+            referenced={table: int(rows.sum()) for table, rows in holds.referenced.items()},
+        ),
+        blank=removal.blank,
+        protected=removal.protected,
+        still_removed=len(still),
+        no_longer_duplicates=int(np.count_nonzero(~_mask(scope, pairs.rows)[back])),
+        groups=sum(sizes.values()),
+        group_sizes=sizes,
+        notes=_notes(scope, removal.declared, len(common)),
+    )
+    if dry_run:
+        return Changes(summary, None, None, pairs, planned, holds.approvals[order])
+    all_removed = np.sort(np.concatenate([gone, still]))
+    aligned = kept_common if removal.aligned else None
+    return Changes(summary, all_removed, aligned, pairs, planned, holds.approvals[order], back)
+
+
+def of_undo(
+    scope: Scope, restoration: Restoration, restored: int, removed: Positions, common: Positions
+) -> Changes:
+    notes = []
+    if restored:
+        notes.append("The next run will find these rows again, unless `protect` lists them.")
+    else:
+        notes.append(
+            f"Run {scope.report.undoes} has no rows to restore here: it was not the first to "
+            "remove any, or it has been undone. `twinless explain ID` names a row's run."
+        )
+    summary = _summary(
+        scope,
+        restoration.declared,
+        common=len(common),
+        distinct=len(common),
+        removed=0,
+        restored=restored,
+        deleted=scope.job.apply == "delete",
+        still_removed=len(removed),
+        notes=notes,
+    )
+    return Changes(summary, removed, np.sort(common) if restoration.aligned else None)
+
+
+def of_waiting_undo(scope: Scope, restoration: Restoration, rows: int) -> Summary:
+    counts = {"rows": 0, "common": 0, "distinct": 0, "removed": 0, "declared": {}}
+    return _heading(scope)(**counts, awaiting=rows, awaiting_at=list(restoration.missing))
+
+
+def still_removed(scope: Scope, record: Record, unexamined: Mask) -> Positions:
+    """The rows that this run did not examine, and that stay in `removed`."""
+    rows = record.still_removed(np.flatnonzero(unexamined))
+    if len(rows) and (scope.report.kind is Kind.UNDO or scope.report.names_ids):
+        # These runs do not know which rows are common, so the last full run's word stands.
+        with scope.journal() as database:
+            kept = as_hashes(transactions.last_kept(database, scope.report.job))
+        rows = rows[~among(record.id_hashes(rows), kept)]
+    return rows
+
+
+def _mask(scope: Scope, rows: Positions) -> Mask:
+    mask = np.zeros(scope.source.snapshot.rows, bool)
+    mask[rows] = True
+    return mask
+
+
+def _heading(scope: Scope) -> Callable[..., Summary]:
+    about = scope.report.model_dump(include={"run", "job", "leader", "kind", "undoes"})
+    return lambda **figures: Summary(**about, party=scope.party, **figures)
+
+
+def _summary(scope: Scope, declared: dict[str, int], **figures: Any) -> Summary:
+    snapshot = scope.source.snapshot
+    written = scope.job.model_dump(mode="json", include={"clean", "keep"})
+    settings = SettingsUsed(
+        columns=list(snapshot.columns),
+        clean=written["clean"],
+        keep=written["keep"] if scope.job.led_by == scope.party else None,
+        source_digest=snapshot.content_digest.hex(),
+    )
+    output = str(scope.job.output / scope.report.run)
+    return _heading(scope)(
+        rows=snapshot.rows, declared=declared, settings=settings, output=output, **figures
+    )
+
+
+def _notes(scope: Scope, declared: dict[str, int], common: int) -> list[str]:
+    notes, named = [], scope.report.named_ids
+    if named is not None and named > declared[scope.party]:
+        notes.append(
+            f"Of the {named:,} IDs named, {named - declared[scope.party]:,} "
+            "are repeats or are not in the source."
+        )
+    if empty := [party for party, rows in declared.items() if not rows]:
+        notes.append(f"No IDs are in common, because {' and '.join(empty)} brought no rows.")
+    elif not common:
+        notes.append(f"No IDs are in common. {CHECK_IDS}")
+    return notes

@@ -1,0 +1,157 @@
+"""A party's say in a run: its protected rows, its limit, its choice of twins, and its approvals."""
+
+from collections.abc import Sequence
+from math import floor
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from twinless.daemon.control.id_list import read_id_file
+from twinless.daemon.journal import consent, record
+from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes
+from twinless.daemon.outputs.scope import Scope
+from twinless.daemon.outputs.undo import Undo
+from twinless.protocol.errors import InputError
+from twinless.protocol.rows.groups import Pairs
+from twinless.protocol.rows.table import Positions, RowId
+from twinless.protocol.run.outputs import Holds
+
+#: Without max_removed, runs may name this share of the rows, or this many if that is more.
+DEFAULT_SHARE, DEFAULT_ROWS = 0.1, 20
+
+
+def plan_of(record: Record, pairs: Pairs) -> NDArray[np.int64]:
+    """The pairs as the journal keeps a plan: a row for each, with `consent.PLAN_FIELDS`."""
+    both = np.concatenate(pairs)
+    return np.concatenate([record.id_hashes(both), record.row_hashes(both)]).reshape(4, -1).T
+
+
+def _plan_frame(plan: bytes | NDArray[np.int64]) -> pl.DataFrame:
+    values = as_hashes(plan) if isinstance(plan, bytes) else plan
+    return pl.DataFrame(
+        values.reshape(-1, 4), dict.fromkeys(consent.PLAN_FIELDS, pl.Int64), orient="row"
+    )
+
+
+class PartyConsent:
+    def __init__(self, scope: Scope, record: Record) -> None:
+        self._scope, self._record = scope, record
+        self._job, self._source = scope.job, scope.source
+        self._name, self._run = scope.report.job, scope.report.run
+        self.blank_rows_match = scope.job.blank_rows == "match"
+
+    def protected(self) -> Positions:
+        path = self._job.protect
+        if path is None:
+            return np.zeros(0, np.int64)
+        ids = read_id_file(path, self._job.id_columns)
+        try:
+            listed = self._source.canonical_ids(ids).implode()
+        except InputError as error:
+            raise InputError(f"{path}, which `protect` names: {error}") from None
+        masks = [chunk.is_in(listed).to_numpy() for chunk in self._source.ids()]
+        return np.flatnonzero(np.concatenate([np.zeros(0, bool), *masks]))
+
+    # max_removed
+
+    def allowance(self) -> int:
+        with self._scope.journal() as database:
+            named, most_rows = consent.usage(database, self._name, self._run)
+        rows, share = max(most_rows, self._source.snapshot.rows), self._job.max_removed
+        if share is None:
+            return max(max(floor(DEFAULT_SHARE * rows), DEFAULT_ROWS) - named, 0)
+        return max(floor(round(share * rows, 6)) - named, 0)
+
+    def count_new(self, pairs: Pairs) -> int:
+        return self._new(pairs)[0]
+
+    def _new(self, pairs: Pairs) -> tuple[int, Hashes, Hashes]:
+        """The count, and the ID hashes of the new rows to remove and of the new twins.
+
+        A new twin counts only in a group that has no new row to remove. If it never did, a peer
+        could test the rows that it has paid for against every other row, for nothing.
+        """
+        with self._scope.journal() as database:
+            removed, twins = map(as_hashes, consent.named_before(database, self._name, self._run))
+        rows, kept = map(self._record.id_hashes, pairs)
+        new = ~among(rows, removed)
+        new_twins = pl.Series(kept[~among(kept, np.append(removed, twins))]).unique().to_numpy()
+        unpaid = ~among(new_twins, kept[new])
+        return int(new.sum() + unpaid.sum()), rows[new], new_twins
+
+    # Twins and pairs
+
+    def rank_twins(self, rows: Positions, groups: Positions) -> NDArray[np.int64]:
+        """Rows on the record come last, and twins of waiting plans first, the newest foremost."""
+        on_record = self._record.names(rows)
+        ranks = on_record.astype(np.int64)
+        with self._scope.journal() as database:
+            plans = [plan for (plan,) in consent.plans(database, self._name, repr(self._job.keep))]
+        if plans:
+            hashes = self._record.id_hashes(rows)
+            members = pl.DataFrame({"id_hash": hashes, "group": groups}).with_row_index("place")
+            members = members.filter(~on_record)
+            twins = members.rename({"id_hash": "kept_hash"})
+            for age, plan in enumerate(plans, 1):
+                waiting = _plan_frame(plan).join(members.drop("place"), on="id_hash")
+                ranks[twins.join(waiting, on=["kept_hash", "group"], how="semi")["place"]] = -age
+        return ranks
+
+    def accept(self, pairs: Pairs) -> Holds:
+        count, rows, twins = self._new(pairs)
+        with self._scope.journal() as database:
+            size, hashes = self._source.snapshot.rows, (rows.tobytes(), twins.tobytes())
+            consent.add_named(database, self._name, self._run, size, count, *hashes)
+        approvals = np.zeros(len(pairs.rows), np.int64)
+        not_approved = np.zeros(len(pairs.rows), bool)
+        if self._job.needs_approval:
+            approvals = self._approvals(pairs)
+            not_approved = approvals == 0
+            if self._job.apply != "delete":  # nothing more happens to a row on the record
+                not_approved &= ~self._record.has(pairs.rows)
+        referenced = self._source.referenced(np.sort(pairs.rows))
+        return Holds(
+            not_approved=not_approved,
+            twin_removed=self._record.names(pairs.twins) & ~self._record.names(pairs.rows),
+            referenced={table: np.isin(pairs.rows, rows) for table, rows in referenced.items()},
+            approvals=approvals,
+        )
+
+    def _approvals(self, pairs: Pairs) -> NDArray[np.int64]:
+        """For each pair the latest word counts: an approval, its revocation, or an undo."""
+        with self._scope.journal() as database:
+            decisions = consent.decisions(database, self._name)
+            undone = record.undone_since(database, self._name, consent.month_ago())
+        numbers = np.zeros(len(pairs.rows), np.int64)
+        if decisions:
+            found = _plan_frame(plan_of(self._record, pairs)).with_row_index("place")
+            restored = pl.DataFrame(undone, {"id_hash": pl.Int64, "at": pl.Float64}, orient="row")
+            for decision in decisions:
+                plan = _plan_frame(decision.pairs)
+                if not decision.revokes:
+                    later = restored.filter(pl.col("at") >= decision.at)
+                    plan = plan.join(later, on="id_hash", how="anti")
+                places = found.join(plan, on=consent.PLAN_FIELDS, how="semi")["place"]
+                numbers[places] = 0 if decision.revokes else decision.number
+        return numbers
+
+    # Undoing
+
+    def wish_undo(self, ids: Sequence[RowId] | None) -> bytes | None:
+        undo = Undo(self._scope, self._record)
+        wanted = None if ids is None else undo.select(ids).tobytes()
+        with self._scope.journal() as database:
+            consent.add_wish(database, self._run, undo.undoes, wanted)
+        return wanted
+
+    def agrees_to_undo(self, wanted: bytes | None) -> bool:
+        if not self._job.needs_approval:
+            return True
+        undo = Undo(self._scope, self._record)
+        with self._scope.journal() as database:
+            wishes = consent.wishes(database, undo.undoes)
+        if None in wishes:
+            return True
+        wished = as_hashes(b"".join(filter(None, wishes)))
+        return bool(among(undo.rows(wanted)["id_hash"].to_numpy(), wished).all())

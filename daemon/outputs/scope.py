@@ -1,0 +1,25 @@
+"""The run, the party and the table that the parts of an output transaction work on."""
+
+import sqlite3
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from twinless.daemon.journal.access import visit
+from twinless.daemon.report import Report
+from twinless.daemon.settings.config import Job
+from twinless.daemon.tables.base import Source
+
+
+@dataclass(frozen=True)
+class Scope:
+    party: str
+    state: Path
+    job: Job
+    #: As it was when the run was taken up.
+    report: Report
+    source: Source
+
+    def journal(self) -> AbstractContextManager[sqlite3.Connection]:
+        """One transaction on the journal."""
+        return visit(self.state)
