@@ -11,6 +11,8 @@ Disclosure = tuple[str, Collection[str]]
 
 
 def disclosures(review: Review) -> list[Disclosure]:
+    if review.report.alone:
+        return []
     return [*_of_rows(review), *_of_result(review), *_of_values(review)]
 
 

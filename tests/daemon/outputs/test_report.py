@@ -84,7 +84,6 @@ def test_a_run(people, page_of):
         "gave their name as maria@etl",
         "week-1",
         "“NA” counts as empty",
-        f"twinless undo {RUN}",
         "5e" * 32,
     ):
         assert words in page.text
@@ -141,6 +140,12 @@ def test_a_plan_says_who_must_do_what(people, page_of):
             ["Undo: 1,200 rows restored", "To undo run run-1", "bank agreed to the undo"],
             "duplicates",
         ),
+        (
+            {},
+            {"kind": "undo", "undoes": "run-1", "declared": {}, "report": {"alone": True}},
+            ["at bank alone. The other parties took no part"],
+            "learned",
+        ),
     ],
 )
 def test_each_outcome(people, page_of, twins, settings, said, unsaid):
@@ -154,6 +159,7 @@ def test_a_database_is_named_by_its_table_alone(people, page_of):
     database = {"source": "postgresql://me:s3cr3t@db/records", "table": "people"}
     page = page_of(replace(review, job=review.job.model_copy(update=database)))
     assert "archived and deleted from the database table people" in page.text
+    assert f"twinless undo {RUN}" in page.text
     assert "s3cr3t" not in page.text
 
 
