@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 from functools import cache
+from typing import Any
 
 import polars as pl
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
@@ -56,7 +57,8 @@ class CellReader:
         self._pieces = self._text.pieces
         self._blocks = book.parse(book.sheets[name], self._start, self._end, self._pieces.append)
         self._frames = [pl.DataFrame(schema=SCHEMA)]
-        self._pending: list[tuple[int, int, int, int, str]] = []
+        #: The fields of each cell in turn. Tuples would keep the garbage collector busy.
+        self._pending: list[Any] = []
         self._row = self._column = -1
         self._count = self._characters = 0
         self._cell: Attributes = {}
@@ -74,7 +76,8 @@ class CellReader:
     def _flush(self) -> None:
         if not self._pending:
             return
-        rows, columns, *_, values = fields = list(zip(*self._pending, strict=True))
+        fields = {name: self._pending[at :: len(SCHEMA)] for at, name in enumerate(SCHEMA)}
+        rows, columns, *_, values = fields.values()
         self._pending.clear()
         check_width(max(columns) + 1)
         self._count += len(rows)
@@ -82,7 +85,7 @@ class CellReader:
         # Before Polars copies a shared text for each of its cells.
         self._characters += sum(map(len, values))
         self._book.check_text_size(self._characters)
-        self._frames.append(pl.DataFrame(dict(zip(SCHEMA, fields, strict=True)), schema=SCHEMA))
+        self._frames.append(pl.DataFrame(fields, schema=SCHEMA))
 
     def _start(self, tag: str, attributes: Attributes) -> None:
         self._pieces.clear()
@@ -125,7 +128,7 @@ class CellReader:
             raise ValueError("not a row")
         if value:
             style = style if 0 <= style < len(self._book.formats) else 0
-            self._pending.append((self._row, self._column, style, kind, value))
+            self._pending += self._row, self._column, style, kind, value
 
     def _content(self, cell_type: str, value: str | None) -> tuple[Kind, str]:
         if self._formula and not self._is_result(cell_type, value):
