@@ -144,7 +144,7 @@ def test_a_plan_says_who_must_do_what(people, page_of):
             {},
             {"kind": "undo", "undoes": "run-1", "declared": {}, "report": {"alone": True}},
             ["at bank alone. The other parties took no part"],
-            "learned",
+            "parties learned",
         ),
     ],
 )
