@@ -19,7 +19,7 @@ from twinless.daemon.tables.columns import Layout, resolve
 from twinless.daemon.tables.keep_rule import Ranking
 from twinless.daemon.tables.spec import Greatest, TableSpec
 from twinless.daemon.tables.store import Store
-from twinless.daemon.tables.values import BadCell, as_text, check_cells
+from twinless.daemon.tables.values import BadCell, as_text, byte_order, check_cells
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.rows.table import Positions, RowId, Snapshot
 
@@ -149,7 +149,7 @@ class SnapshotSource(ABC):
 
     def write_aligned(self, rows: Positions, folder: Path) -> None:
         with writing_to(folder):
-            self.write_rows(rows[self.ids_of(rows).arg_sort().to_numpy()], folder, "aligned")
+            self.write_rows(rows[byte_order(self.ids_of(rows))], folder, "aligned")
 
     def read(self) -> Snapshot:
         self.store = self.new_store(self.work / "rows")

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
+import numpy as np
 import polars as pl
 
 from twinless.daemon.tables.spec import MAX_CELL_BYTES
 from twinless.protocol.errors import InputError
+from twinless.protocol.rows.table import Positions
 
 _FRACTION_DIGITS = {"ms": 3, "us": 6, "ns": 9}
 #: The calendar repeats itself after 400 years, which have so many days.
@@ -36,6 +39,24 @@ def rewrite(text: pl.Series, chosen: pl.Series, change: Callable[[str], str]) ->
         return text
     rows = chosen.arg_true()
     return text.clone().scatter(rows, [change(cell) for cell in text.gather(rows).to_list()])
+
+
+def byte_order(texts: pl.Series) -> Positions:
+    """The order that sorts `texts` by their UTF-8 bytes.
+
+    Numbers sort five times as fast. So the texts go by their first 16 bytes after the prefix that
+    all share, and only those that tie there are compared in full.
+    """
+    ends = [str(end or "").encode() for end in (texts.min(), texts.max())]
+    shared = len(os.path.commonprefix(ends))  # noqa: RUF071
+    starts = pl.lit(texts.cast(pl.Binary).bin.slice(shared, 16))
+    padded = (starts + pl.lit(bytes(16))).bin.slice(0, 16)
+    keys = pl.select(padded.bin.reinterpret(dtype=pl.UInt128, endianness="big")).to_series()
+    order = keys.arg_sort().to_numpy().astype(np.int64)
+    keys = keys.gather(order)
+    tied = (keys.eq_missing(keys.shift(1)) | keys.eq_missing(keys.shift(-1))).to_numpy()
+    order[tied] = order[tied][texts.gather(order[tied]).arg_sort().to_numpy()]
+    return order
 
 
 def has_text(dtype: pl.DataType) -> bool:

@@ -8,6 +8,7 @@ only records that are known to be regular. The records are also what the outputs
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 import polars as pl
@@ -16,10 +17,14 @@ from twinless.daemon.tables.spec import Quoting
 from twinless.daemon.tables.values import BadCell
 
 #: A record longer than this is taken for an unclosed quote.
-MAX_RECORD_CHARS = 2**26
+MAX_RECORD_BYTES = 2**26
 LINE_END = r"\r\n|\n|\r"
 #: A pattern that counts more cells than this outgrows the regex engine's cache.
 _MOST_REPEATS = 256
+#: A longer record is cut off on its own, because `split` reserves 16 bytes for each character.
+_LONG_CHARS = 2**20
+#: A faulty record is not cut into more cells than this, which could fill the memory.
+_MOST_CELLS = 2**20
 _QUOTES = {"double": '"', "backslash": '"', "single": "'", "none": ""}
 NO_QUOTING = ' If quotes are ordinary characters in this file, set `quote = "none"`.'
 
@@ -66,27 +71,47 @@ class Dialect:
 
     def stream(self, blocks: Iterable[str]) -> Iterator[pl.Series]:
         """Whole records, however the text was cut into blocks."""
-        rest = ""
-        for block in blocks:
+        blocks, rest = iter(blocks), ""
+        ahead: deque[str] = deque()
+        while (block := ahead.popleft() if ahead else next(blocks, None)) is not None:
+            if len(rest) > _LONG_CHARS:
+                first, after = self._long_record("".join([rest, block, *ahead]), blocks)
+                yield first
+                cuts = range(0, len(after), _LONG_CHARS)
+                ahead, rest = deque(after[cut : cut + _LONG_CHARS] for cut in cuts), ""
+                continue
             records = self.split(rest + block)
             if len(records) > 1:
                 yield records[:-1]
             rest = records[-1] if len(records) else ""
-            if len(rest) > MAX_RECORD_CHARS:
-                raise OverflowError
         if rest:
             yield pl.Series("record", [rest])
+
+    def _long_record(self, start: str, blocks: Iterator[str]) -> tuple[pl.Series, str]:
+        """The record that begins with `start`, and what was read beyond it."""
+        data, ended = bytearray(start.encode()), False
+        while True:
+            # Four times the text for each attempt, so that there are few of them.
+            wanted = min(4 * len(data), MAX_RECORD_BYTES + 1)
+            first = pl.Series("record", [data.decode()]).str.extract(f"^{self._record}", 0)
+            size = first.str.len_bytes().item()
+            if size > MAX_RECORD_BYTES:
+                raise OverflowError
+            if size < len(data) or ended:
+                return first, data[size:].decode()
+            while len(data) < wanted and not (ended := (block := next(blocks, None)) is None):
+                data += (block or "").encode()
 
     def cells(self, record: str) -> list[str] | None:
         """The cells of one record, or None if its quotes are wrong."""
         record = record.rstrip("\r\n")
         if not self.has_quote(record):
-            return record.split(self.separator)
+            return record.split(self.separator, _MOST_CELLS)
         cells, position = [], 0
         while found := self._cell.match(record, position):
             quoted, bare, more = found.groups()
             cells.append(bare if quoted is None else self._escape.sub(r"\1", quoted))
-            if not more:
+            if not more or len(cells) > _MOST_CELLS:
                 return cells
             position = found.end()
         return None
@@ -97,7 +122,7 @@ class Dialect:
 
     def could_be_rows(self, record: str, width: int) -> bool:
         """Whether each line of `record` would be a row, if its quotes were ordinary characters."""
-        lines = (line for line in re.split(LINE_END, record) if line.strip())
+        lines = (line[0] for line in re.finditer(r"[^\r\n]+", record) if line[0].strip())
         return all(line.count(self.separator) == width - 1 for line in lines)
 
     def regular(self, records: pl.Series, width: int, headings: int) -> pl.Series:
@@ -150,7 +175,8 @@ class Dialect:
             if count > width
             else "Add the missing separators, or put quotes around a cell that holds a line break."
         )
-        return f"has {count} cell{'s' * (count != 1)}, but {norm}. {remedy}"
+        shown = f"over {_MOST_CELLS:,}" if count > _MOST_CELLS else count
+        return f"has {shown} cell{'s' * (count != 1)}, but {norm}. {remedy}"
 
     def _other_quoting(self, record: str, cells: list[str] | None) -> str:
         """Advice on the `quote` setting that may read a faulty record."""

@@ -14,7 +14,7 @@ import polars as pl
 from twinless.daemon.tables import heading
 from twinless.daemon.tables.csv.footer import footer_start
 from twinless.daemon.tables.csv.packing import Packing
-from twinless.daemon.tables.csv.records import LINE_END, MAX_RECORD_CHARS, NO_QUOTING
+from twinless.daemon.tables.csv.records import LINE_END, MAX_RECORD_BYTES, NO_QUOTING
 from twinless.daemon.tables.csv.top import count_lines, find_top
 from twinless.daemon.tables.files import FileSource
 from twinless.daemon.tables.spec import MAX_FOOTER_LINES, kind_of
@@ -157,8 +157,8 @@ class DelimitedSource(FileSource):
                 yield rows
         except OverflowError:
             raise InputError(
-                f"the row at line {line} is longer than the limit of {MAX_RECORD_CHARS:,} "
-                f"characters. Look there for a quote that is never closed.{NO_QUOTING}"
+                f"the row at line {line} is longer than the limit of {MAX_RECORD_BYTES:,} "
+                f"bytes. Look there for a quote that is never closed.{NO_QUOTING}"
             ) from None
 
     def _cells(self, rows: pl.DataFrame, last: bool) -> pl.DataFrame:

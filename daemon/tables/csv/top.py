@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from twinless.daemon.tables import heading
 from twinless.daemon.tables.columns import check_width
-from twinless.daemon.tables.csv.records import LINE_END, Dialect
+from twinless.daemon.tables.csv.records import Dialect
 from twinless.daemon.tables.spec import TableSpec
 
 _SEPARATORS = ",;\t|"
@@ -65,4 +65,4 @@ def _width(header: list[str], body: list[list[str]]) -> int:
 
 
 def count_lines(text: str) -> int:
-    return len(re.findall(LINE_END, text))
+    return text.count("\n") + text.count("\r") - text.count("\r\n")

@@ -22,6 +22,8 @@ from twinless.protocol.rows.table import Positions
 #: Spark believes this list of columns over the file's own.
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _ROW_GROUP_BYTES = 2**25
+#: Giving up early on a column of distinct values halves the time of writing.
+_DICTIONARY_BYTES = 2**17
 
 
 class ParquetSource(PathSource):
@@ -59,7 +61,7 @@ class ParquetSource(PathSource):
         schema = pa.schema(map(self._output_field, self._schema), self._schema.metadata)
         with (
             pa.OSFile(bytes(folder / f"{name}.parquet"), "wb") as file,
-            pq.ParquetWriter(file, schema, compression="snappy") as writer,
+            pq.ParquetWriter(file, schema, dictionary_pagesize_limit=_DICTIONARY_BYTES) as writer,
         ):
             for chunk in self._rows.regroup(self._rows.stream(rows), _ROW_GROUP_BYTES):
                 writer.write_table(chunk.cast(schema))

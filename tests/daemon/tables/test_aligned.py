@@ -6,6 +6,7 @@ import pytest
 from tests.support.sources import Read, saved
 from twinless.daemon.tables import store
 from twinless.daemon.tables.csv import source as delimited
+from twinless.daemon.tables.values import byte_order
 
 
 @pytest.mark.parametrize("sort_bytes", [700, 2**20], ids=["on disk", "in memory"])
@@ -32,3 +33,13 @@ def test_the_order_is_that_of_the_cleaned_ids_and_a_moved_last_row_gets_its_line
     table = Read(saved(tmp_path, "Title\r\nid;a\r\nB;x\r\nc;y\r\na;z"), clean={"id": "case"})
     assert table.write_aligned(0, 1, 2).read_bytes() == b"Title\r\nid;a\r\na;z\r\nB;x\r\nc;y\r\n"
     assert table.write_aligned().read_bytes() == b"Title\r\nid;a\r\n"
+
+
+@pytest.mark.parametrize("prefix", ["", "é" * 20])
+@pytest.mark.parametrize("count", [0, 1, 2, 400])
+def test_byte_order_of_long_texts_with_the_same_start(prefix, count):
+    rng = random.Random(count)
+    pieces = ["\0", "a" * 15, "a", "é", "ê", "😀", "\uffee"]
+    texts = [prefix + "".join(rng.choices(pieces, k=rng.randint(0, 5))) for _ in range(count)]
+    order = byte_order(pl.Series(texts, dtype=pl.String))
+    assert [texts[n] for n in order] == sorted(texts, key=str.encode)

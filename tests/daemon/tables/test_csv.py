@@ -122,6 +122,7 @@ def test_any_table_survives_wherever_the_blocks_are_cut(tmp_path, monkeypatch, s
     monkeypatch.setattr(delimited, "BLOCK_BYTES", rng.randint(20, 200))
     monkeypatch.setattr(delimited, "_TOP_CHARS", 16)
     monkeypatch.setattr(records, "_MOST_REPEATS", rng.choice([1, 256]))
+    monkeypatch.setattr(records, "_LONG_CHARS", rng.choice([2, 256]))
     letters = ',;\t"\r\n xé\\\0\ufeff'
     rows = [["".join(rng.choices(letters, k=rng.randint(0, 4))) for _ in "ab"] for _ in range(30)]
     text = io.StringIO()
@@ -141,7 +142,10 @@ def test_limits(tmp_path, monkeypatch):
     large = saved(tmp_path, f"id,a,b\n1,x,{'y' * MAX_CELL_BYTES}\n2,x,{'y' * MAX_CELL_BYTES}y\n")
     assert "line 3, column 'b' is larger than the limit" in refusal(large)
     assert Read(large, columns=["a"]).ids == ["1", "2"]
-    monkeypatch.setattr(records, "MAX_RECORD_CHARS", 100)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 30)
+    monkeypatch.setattr(delimited, "_TOP_CHARS", 8)
+    monkeypatch.setattr(records, "_LONG_CHARS", 20)
+    monkeypatch.setattr(records, "MAX_RECORD_BYTES", 100)
     assert "the row at line 3" in refusal(saved(tmp_path, 'id,a\n1,x\n2,"' + "y\n" * 100))
 
 
