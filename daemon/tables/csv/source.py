@@ -46,7 +46,7 @@ _SHORTENED = r"^\s*[+-]?[0-9](?:[.,]([0-9]+))?E\+([0-9]{2,3})\s*$"
 
 
 class DelimitedSource(FileSource):
-    not_a_row = "or, if the table ends above it, set `footer` to the first words of that line"
+    not_a_row = "take the line out or, if it is below the table, set `footer` to its first words"
 
     def new_store(self, folder: Path) -> Store:
         # Parsing the stored records again costs less CPU than storing cells, and half the disk.

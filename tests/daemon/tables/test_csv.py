@@ -211,10 +211,13 @@ def test_a_footer_never_takes_a_row(tmp_path, monkeypatch):
     rows = "id,a\n" + "".join(f"{n},x\n" for n in range(150))
     totals = saved(tmp_path, rows + ',"Total: 150"\nPrinted today\n', "totals.csv")
     assert Read(totals, footer="Total").write()[0].read_text() == rows
-    assert "set `footer` to the first words" in refusal(totals, footer=1)
+    assert "set `footer` to its first words" in refusal(totals, footer=1)
     assert "line 152 has the cells of a row" in refusal(totals, footer=2)
     assert "line 151 has the cells of a row" in refusal(saved(tmp_path, rows), footer=1)
     assert len(Read(saved(tmp_path, rows), footer="Total").ids) == 150
+    trailer = saved(tmp_path, "id,a\nT,x\nT1,y\n")
+    assert "line 3 looks like a row" in refusal(trailer, footer="T")
+    assert Read(saved(tmp_path, "id,a\nT1,y\n"), footer="T").ids == ["T1"]
 
 
 @pytest.mark.parametrize("cut", ["9.90101E+17", "4,47911E+11", "1E+15", " -9.9010112345E+017"])
