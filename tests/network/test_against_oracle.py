@@ -1,15 +1,15 @@
 """Seeded tables through whole daemons, compared with plain Python."""
 
-import csv
 import random
 
 import pytest
 import pytest_asyncio
 
 from tests.support import oracle
-from tests.support.federation import federation
+from tests.support.federation import eventually, federation
+from tests.support.threads import Threads
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.slow]
 
 NAMES = [f"p{number}" for number in range(8)]
 METHODS = {"oblivious": {}, "classic": {"method": "classic", "group": "ffdhe2048"}}
@@ -21,7 +21,7 @@ COLUMNS = ["first", "second", "third", "fourth"]
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def members(tmp_path_factory):
-    async with federation(tmp_path_factory.mktemp("oracle"), NAMES) as running:
+    async with federation(tmp_path_factory.mktemp("oracle"), NAMES, Threads()) as running:
         yield running
 
 
@@ -67,7 +67,15 @@ async def check(members, tables, mode, **settings):
     if mode == "bags":
         bags[leader] = {"spanning": ["first", "second"], "own": ["third", "fourth"]}
         bags[last] = {"spanning": ["first"]}
-    own = {party: {"bags": named} for party, named in bags.items()}
+    own = {
+        party: {
+            "bags": {name: columns for name, columns in named.items() if name == "own"},
+            "shared_bags": {
+                "spanning": {"columns": named["spanning"], "with": [*bags.keys() - {party}]}
+            },
+        }
+        for party, named in bags.items()
+    }
     job = members.add_job(tables, own, dict.fromkeys(tables, COLUMNS), match=match, **settings)
     expected = oracle.removals(tables, match, bags)
 
@@ -77,17 +85,16 @@ async def check(members, tables, mode, **settings):
     common = set.intersection(*map(set, tables.values()))
     for party, table in tables.items():
         member = members[party]
-        summary = member.report(report.run).summary
+        summary = (await member.outcome(report.run)).summary
         assert (summary.rows, summary.common) == (len(table), len(common))
         assert (summary.removed, summary.distinct) == (len(expected), len(common) - len(expected))
         for name, gone in (("kept", False), ("removed", True)):
             written = oracle.read_table(member.output(report) / f"{name}.csv")
             assert list(written.items()) == [r for r in table.items() if (r[0] in expected) == gone]
         assert sorted(member.commanded(report)) == sorted(expected)
-        assert member.work_files() == []
-    with (members[leader].output(report) / "groups.csv").open() as groups:
-        assert {row["id"]: row["kept_id"] for row in csv.DictReader(groups)} == expected
-    assert report.summary.groups == len(set(expected.values()))
+        await eventually(lambda member=member: not member.work_files())
+        assert member.pairs(report) == expected
+        assert summary.groups == len(set(expected.values()))
     return len(expected)
 
 
@@ -132,12 +139,19 @@ async def test_extreme_shapes(members, shape, method, mode):
 
 @pytest.mark.parametrize(
     ("method", "parties", "mode"),
-    [("oblivious", 2, "unordered"), ("oblivious", 3, "bags"), ("classic", 2, "ordered")],
+    [("oblivious", 2, "ordered"), ("oblivious", 3, "bags"), ("classic", 2, "ordered")],
 )
-async def test_one_row_past_a_batch(members, method, parties, mode):
+async def test_one_row_past_a_batch(members, monkeypatch, method, parties, mode):
+    monkeypatch.setenv("TWINLESS_TEST_BATCH_ROWS", "256")
+    rng = random.Random(257)
+    tables = as_tables(rng, NAMES[:parties], mixed_rows(rng, parties, 257))
+    assert await check(members, tables, mode, **METHODS[method]) > 30
+
+
+async def test_one_row_past_a_full_lattice_batch(members):
     rng = random.Random(8193)
-    tables = as_tables(rng, NAMES[:parties], mixed_rows(rng, parties, 8193))
-    assert await check(members, tables, mode, **METHODS[method]) > 1000
+    tables = as_tables(rng, NAMES[:2], mixed_rows(rng, 2, 8193))
+    assert await check(members, tables, "unordered") > 1000
 
 
 async def test_eight_parties(members):

@@ -3,11 +3,19 @@
 import json
 
 import psutil
+import pytest
 
 from tests.support import oracle
 from tests.support.federation import pairs
 from tests.support.network import Network, finish, until
 from tests.support.relay import Relay
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setenv("TWINLESS_TEST_BATCH_ROWS", "16")
 
 
 def gone(process):
@@ -32,7 +40,7 @@ def assert_in_line(network, job, tables):
 def test_one_run_survives_the_death_of_follower_broker_and_leader(
     rabbit, broker_url, tmp_path, record_property
 ):
-    tables = pairs(220_000, period=90_001)
+    tables = pairs(8000, period=3001)
     with Relay(broker_url) as relay, Network(tmp_path, relay.url, workers=1) as network:
         leader, follower = network
         network.add_tables("job", tables)
@@ -47,7 +55,7 @@ def test_one_run_survives_the_death_of_follower_broker_and_leader(
             daemon.start()
 
         client = leader.begin("run", "job", "--json")
-        for blow in (
+        for fault in (
             lambda: crash(follower),
             lambda: rabbit.restart(wipe=True),
             lambda: crash(leader),
@@ -55,7 +63,7 @@ def test_one_run_survives_the_death_of_follower_broker_and_leader(
             target = leader.tagged_batches() + 3
             until(lambda target=target: leader.tagged_batches() >= target)
             assert leader.latest().stage == "tagging"
-            blow()
+            fault()
         summary = json.loads(finish(client).stdout)
 
         ratio = (relay.uploaded - undisturbed) / undisturbed
@@ -66,7 +74,7 @@ def test_one_run_survives_the_death_of_follower_broker_and_leader(
 
 
 def test_dropped_connections_and_graceful_stops(broker_url, tmp_path):
-    tables = pairs(70_000, period=30_001)
+    tables = pairs(5000, period=2001)
     with Relay(broker_url) as relay, Network(tmp_path, relay.url, workers=1) as network:
         leader, follower = network
         network.add_tables("job", tables)
@@ -88,14 +96,14 @@ def test_dropped_connections_and_graceful_stops(broker_url, tmp_path):
 
 
 def test_a_peer_that_stays_away_is_named_and_later_cleans_up(broker_url, tmp_path):
-    with Network(tmp_path, broker_url, workers=1, patience=5) as network:
+    with Network(tmp_path, broker_url, workers=1, patience=3) as network:
         leader, follower = network
-        network.add_tables("job", pairs(70_000))
+        network.add_tables("job", pairs(5000))
         network.start()
         client = leader.begin("run", "job")
         until(leader.tagged_batches)
         follower.kill()
-        assert "shop has been silent for 5 s" in finish(client, status=1).stderr
+        assert "shop has been silent for 3 s" in finish(client, status=1).stderr
         follower.start()
         for daemon in network:
             assert daemon.outcome().failure.party == "shop"

@@ -3,9 +3,13 @@
 import re
 import urllib.request
 
+import pytest
+
 from tests.support.network import TWINLESS, Network, patched
 from tests.support.rabbit import free_ports
 from tests.support.relay import Relay
+
+pytestmark = pytest.mark.slow
 
 SEALING_OFF = """
 from twinless.protocol.crypto import aead
@@ -25,8 +29,10 @@ def leaks(broker_url, folder, program):
     }
     with Relay(broker_url, record=True) as relay, Network(folder, relay.url) as network:
         network.add_tables("good", tables, match="unordered", align="open")
-        network.add_tables("bad", tables)
-        network["shop"].settings["jobs"]["bad"]["columns"] = ["columnzqmissing"]
+        network.add_tables("bad", tables, leader="shop")
+        network.add_tables("worse", tables)
+        for job in ("bad", "worse"):
+            network["shop"].settings["jobs"][job]["columns"] = ["columnzqmissing"]
         ports = free_ports(2)
         for daemon, port in zip(network, ports, strict=True):
             daemon.program, daemon.settings["monitor"] = program, port
@@ -34,8 +40,10 @@ def leaks(broker_url, folder, program):
         bank = network["bank"]
         (bank.folder / "ids.txt").write_text("\n".join(tables["bank"]))
         assert "cellzq" in bank.command("run", "good", "--ids", "ids.txt").stdout  # the samples
+        network["shop"].command("undo", bank.latest().run)
+        network["shop"].command("run", "bad", status=2)
+        bank.command("run", "worse", status=1)
         for daemon in network:
-            daemon.command("run", "bad", status=1 if daemon is bank else 2)
             assert daemon.removal_commands()
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         seen = [direct.open(f"http://127.0.0.1:{port}/metrics").read() for port in ports]

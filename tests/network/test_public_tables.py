@@ -9,7 +9,10 @@ from tests.support import oracle
 from tests.support.network import Network
 
 DATA = os.environ.get("TWINLESS_DATA")
-pytestmark = pytest.mark.skipif(not DATA, reason="TWINLESS_DATA names no folder of public tables")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not DATA, reason="TWINLESS_DATA names no folder of public tables"),
+]
 
 PARTIES = ("bank", "shop", "clinic")
 ROUTES = ["routes_origin", "routes_destination"]
@@ -26,12 +29,18 @@ def sources(files):
     return {party: Path(DATA, f"{file}.csv").absolute() for party, file in zip(PARTIES, files)}  # noqa: B905
 
 
+def leader_of(files, match):
+    return "bank" if match == "ordered" else list(sources(files))[-1]
+
+
 @pytest.fixture(scope="module")
 def network(rabbit, tmp_path_factory):
     with Network(tmp_path_factory.mktemp("public"), rabbit.url(rabbit.new_vhost()), PARTIES) as net:
         for name, (files, _, removed) in KNOWN.items():
             for match in removed:
-                net.add_job(f"{name}-{match}", sources(files), match)
+                net.add_job(
+                    f"{name}-{match}", sources(files), match, leader=leader_of(files, match)
+                )
         net.add_job("repeated", sources(["breast_guest_repeated_id", "breast_host"]))
         net.start()
         yield net
@@ -42,7 +51,7 @@ def network(rabbit, tmp_path_factory):
 def test_known_counts_and_exact_ids(network, name, match):
     files, common, removed = KNOWN[name]
     paths = sources(files)
-    leader = "bank" if match == "ordered" else list(paths)[-1]
+    leader = leader_of(files, match)
     tables = {party: oracle.read_table(paths[party]) for party in (leader, *paths)}
     expected, job = set(oracle.removals(tables, match)), f"{name}-{match}"
 

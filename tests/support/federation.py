@@ -1,4 +1,4 @@
-"""Several daemons in the test's own event loop, over memory, with real workers and journals."""
+"""Several daemons in the test's own event loop, over memory, with real journals."""
 
 import asyncio
 import json
@@ -9,6 +9,7 @@ import structlog
 from structlog.testing import LogCapture
 
 from tests.support.oracle import read_table, write_table
+from tests.support.threads import Threads
 from twinless.daemon.control.messages import Request
 from twinless.daemon.journal.history import history
 from twinless.daemon.local.memory import MemoryControl, MemoryNetwork, MemoryPeers
@@ -37,15 +38,15 @@ class Member:
         )
         self.commands, self.logs = [], LogCapture()
         self.control = MemoryControl(lambda command: self.commands.append(json.loads(command)))
-        self.table_processes = TableProcesses()
+        self.table_processes = Threads() if federation.threads else TableProcesses()
         self._task = None
 
     async def start(self):
         async def serve():
             log = structlog.wrap_logger(None, processors=[self.logs])
-            post = MemoryPeers(self.federation.network, self.name)
+            peers = MemoryPeers(self.federation.network, self.name)
             parts = (
-                post,
+                peers,
                 self.control,
                 self.federation.executor,
                 self.table_processes,
@@ -97,6 +98,33 @@ class Member:
             i for command in self.commands if command["run"] == report.run for i in command["ids"]
         ]
 
+    def pairs(self, report, name="groups"):
+        """{ID: its twin's}, from groups.csv or plan.csv."""
+        rows = read_table(self.output(report) / f"{name}.csv")
+        return {row_id: row["kept_id"] for row_id, row in rows.items()}
+
+    def latest(self, job, name="kept"):
+        """The IDs in one of the newest full outputs."""
+        return list(read_table(self.config.jobs[job].output / "latest" / f"{name}.csv"))
+
+    def change(self, job, **settings):
+        self.config.jobs[job] = Job(**dict(self.config.jobs[job]) | settings)
+
+    def export(self, job, table):
+        """Replace the job's file."""
+        write_table(self.config.jobs[job].path, table, list(next(iter(table.values()))))
+
+    async def approve(self, report, **fields):
+        await self.outcome(report.run)
+        reply = await self.ask(action="approve", run=report.run, **fields)
+        assert reply.report, reply.error
+        return reply.report
+
+    async def undo(self, report, **fields):
+        reply = await self.ask(action="undo", run=report.run, **fields)
+        assert reply.report, reply.error
+        return reply.report
+
     def work_files(self):
         return list(self.config.state.glob("work/*"))
 
@@ -104,6 +132,7 @@ class Member:
 class Federation:
     def __init__(self, folder, names, executor, **settings):
         self.folder, self.executor = folder, executor
+        self.threads = isinstance(executor, Threads)
         self.frames = []
         self.recording = False
         self.network = MemoryNetwork(lambda *seen: self.recording and self.frames.append(seen))
@@ -119,7 +148,10 @@ class Federation:
         return self.members[name]
 
     def add_job(self, tables, own=None, columns=None, **settings):
-        """Write each party's table and give it a new job; `own` has settings by party."""
+        """Write each party's table and give it a new job; `own` has settings by party.
+
+        Any share of the rows may go, unless `max_removed` is given; None means its default.
+        """
         job = f"job-{secrets.token_hex(4)}"
         for name, table in tables.items():
             member = self[name]
@@ -130,6 +162,7 @@ class Federation:
                 "match": "ordered",
                 "id": "id",
                 "source": str(source),
+                "max_removed": 1,
             }
             fields |= {"output": member.folder / "out" / job} | settings | (own or {}).get(name, {})
             member.config.jobs[job] = Job(**fields)
@@ -138,6 +171,7 @@ class Federation:
 
 @asynccontextmanager
 async def federation(folder, names=("bank", "shop"), executor=None, **settings):
+    """With `executor=Threads()`, no process is started at all."""
     async with AsyncExitStack() as stack:
         executor = await stack.enter_async_context(executor or Pool(2))
         members = Federation(folder, names, executor, **settings)

@@ -107,7 +107,7 @@ class Daemon:
         return until(lambda: (report := self.latest()) and report.over and report)
 
     def tagged_batches(self):
-        return len(list(self.state.glob("work/*/shelf/tags-*")))
+        return len(list(self.state.glob("work/*/store/tags-*")))
 
     def output(self, job, run="latest"):
         return self.folder / self.settings["jobs"][job]["output"] / run
@@ -140,11 +140,16 @@ class Network:
         return self.daemons[name]
 
     def add_job(self, job, sources, match="ordered", **settings):
-        """`sources` has each party's path, or its own settings with `source` among them."""
+        """`sources` has each party's path, or its own settings with `source` among them.
+
+        Any share of the rows may go, unless `max_removed` is given; None leaves a setting out.
+        """
         shared = {"parties": list(sources), "match": match, "id": "id", "output": f"out/{job}"}
+        shared["max_removed"] = 1
         for name, source in sources.items():
             own = source if isinstance(source, dict) else {"source": source}
-            self[name].settings["jobs"][job] = shared | settings | own
+            given = (shared | settings | own).items()
+            self[name].settings["jobs"][job] = {key: it for key, it in given if it is not None}
 
     def add_tables(self, job, tables, **settings):
         """A job on `tables`, which are written to the parties' folders."""

@@ -35,6 +35,8 @@ def removals(tables, match, bags=None, only=None):
             continue
         if only is not None and row_id not in only:
             continue
+        if any(not any(table[row_id].values()) for table in tables.values()):
+            continue  # blank at some party
         joint = defaultdict(list)
         for party, table in tables.items():
             for column, cell in table[row_id].items():

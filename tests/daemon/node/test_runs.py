@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -13,23 +12,33 @@ import pytest_asyncio
 
 from tests.support import oracle
 from tests.support.federation import eventually, federation, pairs
+from tests.support.threads import Threads
 from twinless.daemon.control.messages import Request
+from twinless.daemon.journal.explain import explain
 from twinless.daemon.journal.history import history
 from twinless.daemon.journal.writer import Journal
-from twinless.daemon.runs import reporter, samples
+from twinless.daemon.outputs.transaction import PartyTransaction
 from twinless.daemon.settings.config import Limits
 from twinless.protocol.errors import InputError, Reason, TwinlessError
+from twinless.protocol.run import decision
 from twinless.protocol.run.party import Party
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.slow]
 
 SMALL = pairs(40)
-LARGE = pairs(30_000, period=9001)
+#: A hundred batches.
+LARGE = pairs(800, period=301)
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setenv("TWINLESS_TEST_BATCH_ROWS", "8")
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def net(tmp_path_factory):
-    async with federation(tmp_path_factory.mktemp("node"), greeting_patience=3) as members:
+    folder = tmp_path_factory.mktemp("node")
+    async with federation(folder, executor=Threads(), greeting_patience=3) as members:
         yield members
 
 
@@ -45,18 +54,17 @@ async def failed_everywhere(net, report, reason):
         assert failures[member.name].reason is reason
         await eventually(lambda member=member: not member.work_files())
         assert member.commanded(report) == []
-        assert list(member.folder.glob(f"out/{report.job}/*")) == []
+        assert list(member.folder.glob(f"out/{report.job}/*{report.run}*")) == []
     return failures
 
 
-async def under_way(member, job, rows=1):
-    """Start a run, and return its task once the leader has `rows` tags."""
+async def under_way(member, job):
+    """Start a run, and return its task once the leader has some tags."""
     task = asyncio.create_task(member.run(job))
 
     def tagging():
         report = member.report()
-        tagged = len(list(member.config.state.glob("work/*/shelf/tags-*"))) * 8192
-        return report and report.job == job and tagged >= rows
+        return report and report.job == job and any(member.config.state.glob("work/*/*/tags-*"))
 
     await eventually(tagging)
     return task
@@ -71,20 +79,22 @@ async def test_outputs_and_summary(net):
     summary = json.loads((folder / "summary.json").read_text())
     assert summary == json.loads(report.summary.as_file())
     assert (summary["groups"], summary["group_sizes"]) == (14, {"2": 2, "3": 12})
-    assert summary["stages"]["tagging"]["bytes_received"] > 10**6
-    assert report.samples == samples.take(net["bank"].config.state, report.run) == []
+    assert summary["stages"]["tagging"]["bytes_received"] > 40 * 32
     assert net["bank"].report(report.run).requested_by == "nightly"
     theirs = net["shop"].output(report)
-    assert {path.name for path in theirs.iterdir()} == {"kept.csv", "removed.csv", "summary.json"}
-    assert "groups" not in json.loads((theirs / "summary.json").read_text())
+    names = {"kept.csv", "removed.csv", "groups.csv", "summary.json", "report.html", "samples.json"}
+    assert {path.name for path in theirs.iterdir()} == names
+    assert json.loads((theirs / "summary.json").read_text())["groups"] == 14
 
 
-async def test_samples_wait_on_the_leaders_machine_and_are_in_no_reply(net):
-    report = await net["bank"].run(net.add_job(SMALL), samples=True)
-    assert report.samples == []
-    groups = samples.take(net["bank"].config.state, report.run)
-    assert [row["id"] for row in groups[0]] == ["r0", "r14", "r28"]
-    assert list(net["bank"].config.state.glob("samples/*")) == []
+async def test_samples_are_among_the_outputs_and_in_no_reply(net):
+    tables = SMALL | {
+        "bank": {row: {"a": f"secret {it['a']}"} for row, it in SMALL["bank"].items()}
+    }
+    report = await net["bank"].run(net.add_job(tables))
+    assert "secret" not in report.model_dump_json()
+    groups = json.loads((net["bank"].output(report) / "samples.json").read_text())
+    assert groups[0] == [{"id": row, "a": "secret a0"} for row in ("r0", "r14", "r28")]
 
 
 async def test_a_folder_named_latest_does_not_hold_up_the_commit(net):
@@ -95,13 +105,15 @@ async def test_a_folder_named_latest_does_not_hold_up_the_commit(net):
     assert set(net["bank"].commanded(report)) == expected(SMALL)
 
 
-async def test_dry_run_changes_nothing(net):
+async def test_a_dry_run_changes_nothing_and_plans_everything(net):
     job = net.add_job(SMALL)
     report = await net["bank"].run(job, dry_run=True)
     assert report.summary.removed == len(expected(SMALL))
     for member in net:
         assert member.report(report.run).summary.dry_run
-        assert not member.config.jobs[job].output.exists()
+        assert set(member.pairs(report, "plan")) == expected(SMALL)
+        assert not list(member.config.jobs[job].output.glob("*/kept.*"))
+        assert not (member.config.jobs[job].output / "latest").exists()
         assert member.commanded(report) == []
 
 
@@ -119,67 +131,30 @@ async def test_naming_no_ids_removes_nothing(net):
     assert (report.summary.common, report.summary.removed) == (0, 0)
 
 
-async def test_no_common_ids_is_a_result(net):
+async def test_no_common_ids_fails_unless_min_common_is_0(net):
     tables = {"bank": {"007": {"a": "x"}, "008": {"a": "x"}}, "shop": {"7": {"b": "y"}}}
     report = await net["bank"].run(net.add_job(tables))
+    await failed_everywhere(net, report, Reason.FEW_COMMON)
+    assert "leading zeros" in report.failure.text
+    assert (report.declared, report.common) == ({"bank": 2, "shop": 1}, 0)
+    report = await net["bank"].run(net.add_job(tables, min_common=0))
     assert (report.status, report.summary.common) == ("done", 0)
     assert "leading zeros" in report.summary.notes[0]
 
 
-async def test_both_parties_lead_the_same_job_at_once(net):
-    job = net.add_job(SMALL)
-    reports = await asyncio.gather(*(member.run(job) for member in net for _ in range(2)))
-    for report in reports:
-        tables = {report.leader: SMALL[report.leader]} | SMALL
-        assert net["bank"].removed(report) == net["shop"].removed(report) == expected(tables)
-    assert_commands_leave_one_of_each_group(net, reports)
-
-
-def assert_commands_leave_one_of_each_group(net, reports):
-    for member in net:
-        named = {row_id for report in reports for row_id in member.commanded(report)}
-        left = [int(row_id[1:]) % 14 for row_id in SMALL["bank"] if row_id not in named]
-        assert sorted(left) == list(range(14))
-
-
-async def test_commands_of_runs_that_keep_different_rows_never_empty_a_group(net):
-    job = net.add_job(SMALL)
-    reports = [await net["bank"].run(job, ids=[f"r{row}" for row in range(20)])]
-    reports += [await net[leader].run(job) for leader in ("shop", "bank", "shop")]
-    assert_commands_leave_one_of_each_group(net, reports)
-    assert "leave out" in reports[2].summary.notes[0]
-
-
-async def test_a_short_export_or_an_overlap_costs_the_ledger_nothing(net):
-    job = net.add_job(SMALL)
-    halves = ([f"r{row}" for row in range(half, 40, 2)] for half in range(2))
-    reports = await asyncio.gather(*(net["bank"].run(job, ids=ids) for ids in halves))
-    source = net["shop"].config.jobs[job].path
-    whole = source.read_text()
-    source.write_text("id,b\n")
-    assert (await net["bank"].run(job)).summary.common == 0
-    source.write_text(whole)
-    assert_commands_leave_one_of_each_group(net, [*reports, await net["shop"].run(job)])
-
-
-async def test_a_leader_that_lacks_the_ledger_cannot_empty_a_group(net):
-    """As one that has joined the job since, or has lost its state folder."""
-    job = net.add_job(SMALL)
-    reports = [await net["bank"].run(job)]
-    shutil.rmtree(net["shop"].config.state / "ledgers" / job)
-    assert (await net["shop"].run(job)).failure.reason is Reason.REFUSED
-    assert "lead the run from here" in (await net["bank"].outcome()).failure.text
-    # Following that run teaches it the same rows, under another stamp.
-    reports += [await net[leader].run(job) for leader in ("bank", "shop")]
-    assert reports[-1].status == "done"
-    assert_commands_leave_one_of_each_group(net, reports)
+async def test_only_the_leader_starts_runs_and_one_at_a_time(net):
+    job = net.add_job(SMALL, leader="shop")
+    assert "only shop, the leader" in (await net["bank"].ask(job=job)).error
+    first, second = await asyncio.gather(*(net["shop"].run(job) for _ in range(2)))
+    assert first.ended < second.ended and first.status == second.status == "done"
+    assert net["bank"].removed(second) == expected({"shop": SMALL["shop"]} | SMALL)
 
 
 async def test_the_same_run_again_gives_the_same_commands(net):
     job = net.add_job(SMALL)
     for _ in range(2):
         assert set(net["shop"].commanded(await net["bank"].run(job))) == expected(SMALL)
-    assert len(list(net["shop"].config.state.glob(f"ledgers/{job}/*"))) == 1
+    assert len(explain(net["shop"].config.state, ["r14"], job)) == 1
 
 
 async def test_a_peer_learns_nothing_of_a_job_that_it_is_not_in(net):
@@ -211,14 +186,24 @@ async def test_unknown_job_at_the_peer(net):
     assert failures["bank"].text.startswith("shop has no such job")
 
 
+def sharing(bag, column, peer):
+    return {"shared_bags": {bag: {"columns": [column], "with": [peer]}}}
+
+
 @pytest.mark.parametrize(
     ("term", "bank", "shop"),
     [
         ("match", {}, {"match": "unordered"}),
         ("method", {"method": "classic"}, {}),
         ("align", {}, {"align": "open"}),
-        ("bags", {"bags": {"phones": ["a"]}}, {"bags": {"phone": ["b"]}}),
-        ("cleaning", {"bags": {"x": ["a"]}, "clean": {"a": "case"}}, {"bags": {"X": ["b"]}}),
+        ("leader", {}, {"parties": ["shop", "bank"]}),
+        ("shared bags", sharing("phones", "a", "shop"), sharing("phone", "b", "bank")),
+        ("shared bags", sharing("phones", "a", "shop"), {}),
+        (
+            "shared bags",
+            sharing("x", "a", "shop") | {"clean": {"a": "case"}},
+            sharing("X", "b", "bank"),
+        ),
         ("cleaning", {"match": "unordered"}, {"match": "unordered", "clean": {"b": "case"}}),
     ],
 )
@@ -252,7 +237,9 @@ async def test_a_followers_trouble_keeps_its_details_at_home(net):
 async def test_max_removed(net, party):
     job = net.add_job(SMALL, {party: {"max_removed": 0.5}})
     failures = await failed_everywhere(net, await net["bank"].run(job), Reason.REFUSED)
-    assert "26 of 40 rows" in failures[party].text
+    for failure in failures.values():
+        assert (failure.party, failure.share) == (party, 0.65)
+        assert "max_removed" in failure.text and "26" not in failure.text
 
 
 async def test_an_output_that_cannot_be_written_fails_every_party(net):
@@ -295,13 +282,14 @@ async def test_a_source_that_changes_during_a_restart(net):
     await failed_everywhere(net, await task, Reason.SOURCE_CHANGED)
 
 
-async def test_every_worker_and_table_process_dies(net):
-    task = await under_way(net["bank"], net.add_job(LARGE))
-    for child in psutil.Process().children():
-        if "workers.child" in " ".join(child.cmdline()):
+async def test_every_worker_and_table_process_dies(tmp_path):
+    others = set(psutil.Process().children(recursive=True))
+    async with federation(tmp_path) as net:
+        task = await under_way(net["bank"], net.add_job(LARGE))
+        for child in set(psutil.Process().children(recursive=True)) - others:
             child.kill()
-    report = await task
-    assert net["bank"].removed(report) == net["shop"].removed(report) == expected(LARGE)
+        report = await task
+        assert net["bank"].removed(report) == net["shop"].removed(report) == expected(LARGE)
 
 
 async def test_an_absent_peer_is_named(net):
@@ -349,23 +337,26 @@ async def test_the_requester_hears_why_the_end_cannot_be_recorded(net, monkeypat
 
 
 async def test_a_commit_that_cannot_finish_says_why_and_turns_later_runs_away(net, monkeypatch):
-    async def broken(*_):
+    def broken(*_):
         raise TwinlessError("the database is down")
 
     job = net.add_job(SMALL)
+    other = net.add_job(
+        SMALL, {"shop": {"source": net["shop"].config.jobs[job].source}}, leader="shop"
+    )
     with monkeypatch.context() as patch:
-        patch.setattr(Journal, "enqueue", broken)
-        patch.setattr(reporter, "_STUCK_SECONDS", 0.5)
+        patch.setattr(PartyTransaction, "commit", broken)
+        patch.setattr(decision, "LOCK_SECONDS", 0.5)
         first = asyncio.create_task(net["bank"].run(job))
         await eventually(lambda: (report := net["bank"].report()).job == job and report.failure)
         report = net["bank"].report()
         assert (report.stage, report.failure.text) == ("committing", "the database is down")
-        assert (await net["shop"].run(job)).failure.reason is Reason.BUSY
+        assert (await net["shop"].run(other)).failure.reason is Reason.BUSY
     assert set(net["shop"].commanded(await first)) == expected(SMALL)
 
 
 async def test_force_frees_a_follower_whose_leader_is_gone(net, monkeypatch):
-    monkeypatch.setattr(Party, "_count_votes", lambda _: None)
+    monkeypatch.setattr(Party, "_count_vote", lambda *_: None)
     job = net.add_job(SMALL)
     request = asyncio.create_task(net["bank"].run(job))
     report = await eventually(lambda: (r := net["shop"].report()).stage == "prepared" and r)
@@ -386,6 +377,7 @@ async def test_commands_wait_in_the_journal_for_a_queue_that_is_full(net, monkey
 
     with monkeypatch.context() as patch:
         patch.setattr(net["shop"].control, "emit", full)
+        patch.setattr("twinless.daemon.outputs.commands.IDS_PER_COMMAND", 80)
         report = await net["bank"].run(net.add_job(LARGE))
         assert report.status == "done"
         assert net["shop"].commanded(report) == []
@@ -404,7 +396,7 @@ async def test_garbage_and_replays_disturb_nothing(net):
     runs = len(history(net["shop"].config.state))
     for sender, recipient, frame in net.frames:
         flipped = frame[:-1] + bytes([frame[-1] ^ 1])
-        for bad in (frame, frame[:60], flipped, b"\0\2" + frame[2:], os.urandom(90), b""):
+        for bad in (frame, frame[:60], flipped, b"\0\3" + frame[2:], os.urandom(90), b""):
             net.network.carry(sender, recipient, bad)
         net.network.carry(recipient, sender, frame)
         net.network.carry("stranger", recipient, frame)
@@ -414,9 +406,10 @@ async def test_garbage_and_replays_disturb_nothing(net):
 
 
 async def test_limits(tmp_path):
-    async with federation(tmp_path, limits=Limits(peer_rows=100, runs=1, waiting=1)) as net:
+    limits = Limits(peer_rows=100, runs=1, waiting=1, daily_runs=3)
+    async with federation(tmp_path, executor=Threads(), limits=limits) as net:
         report = await net["bank"].run(net.add_job(pairs(101)))
-        assert "limits.peer_rows" in str(await failed_everywhere(net, report, Reason.LIMIT))
+        assert "peer_rows = 101" in str(await failed_everywhere(net, report, Reason.LIMIT))
 
         job = net.add_job(SMALL)
         replies = await asyncio.gather(*(net["bank"].ask(job=job) for _ in range(3)))
@@ -424,11 +417,15 @@ async def test_limits(tmp_path):
         assert replies[1].report.status == "done"
         assert "limits.waiting" in replies[2].error
 
+        assert (await net["bank"].run(job, dry_run=True)).status == "done"
+        failures = await failed_everywhere(net, await net["bank"].run(job), Reason.LIMIT)
+        assert "limits.daily_runs" in failures["shop"].text
+
         await net["bank"].stop()
         net["bank"].config = net["bank"].config.model_copy(update={"limits": Limits(runs=3)})
         await net["bank"].start()
         await net["shop"].stop()
-        runs = asyncio.gather(*(net["bank"].run(job) for _ in range(3)))
+        runs = asyncio.gather(*(net["bank"].run(net.add_job(SMALL)) for _ in range(3)))
         state = net["bank"].config.state
         await eventually(lambda: [report.stage for report in history(state, 3)] == ["greeting"] * 3)
         await net["shop"].start()
