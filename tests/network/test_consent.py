@@ -147,7 +147,7 @@ def test_customers_with_empty_cells_stay_different(net):
 
 @pytest.mark.parametrize("job", ["constant", "guessing"])
 def test_a_dry_run_on_chosen_values_shows_the_leader_no_group_and_no_count(net, job):
-    bank, shop = net
+    bank = net["bank"]
     outcome = attempt(bank, "run", job, "--dry-run")
     assert outcome["status"] == "failed"
     for daemon in net:

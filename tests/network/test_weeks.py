@@ -102,7 +102,7 @@ class Model:
         self.export()
 
     def free_row(self):
-        """One on which no removal rests. If users change or delete such a twin, they lose the row."""
+        """One on which no removal rests. Users who delete a twin lose the row themselves."""
         twins = {twin for twin, _ in self.gone.values()}
         free = [row for row in self.rows if row not in self.gone and row not in twins]
         return self.random.choice(free) if len(free) > 1 else None
