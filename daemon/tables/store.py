@@ -25,6 +25,7 @@ _PIECE_BYTES = 2**21
 
 Chunk = TypeVar("Chunk", bound=Sized)
 Columns = Sequence[str] | None
+Derive = Callable[[int, Columns, Positions | None], pl.DataFrame]
 
 
 def chunk_rows(columns: int) -> int:
@@ -81,7 +82,12 @@ class ChunkStore(ABC, Generic[Chunk]):
         cuts = np.searchsorted(rows, self._starts)
         for index in np.flatnonzero(np.diff(cuts)).tolist() or [0]:
             inside = rows[cuts[index] : cuts[index + 1]] - self._starts[index]
-            yield self.pick(self.load(index, columns), inside)
+            yield self.load_rows(index, columns, inside)
+
+    def load_rows(self, index: int, columns: Columns, rows: Positions | None) -> Chunk:
+        """`rows` of one chunk, or all of it."""
+        chunk = self.load(index, columns)
+        return chunk if rows is None else self.pick(chunk, rows)
 
     def gather(self, rows: Positions, columns: Columns = None) -> Chunk:
         """`rows` in the order given, in one chunk."""
@@ -163,7 +169,8 @@ class Store(ChunkStore[pl.DataFrame]):
 class DerivedStore(Store):
     """Keeps no cells, for a format that keeps its own form of each chunk and can `derive` them."""
 
-    def __init__(self, folder: Path, derive: Callable[[int, Columns], pl.DataFrame]) -> None:
+    def __init__(self, folder: Path, derive: Derive) -> None:
+        """`derive` is as `load_rows`, so that it need not make the cells of other rows."""
         super().__init__(folder)
         self._derive = derive
 
@@ -171,7 +178,10 @@ class DerivedStore(Store):
         pass
 
     def load(self, index: int, columns: Columns) -> pl.DataFrame:
-        return self._derive(index, columns)
+        return self._derive(index, columns, None)
+
+    def load_rows(self, index: int, columns: Columns, rows: Positions | None) -> pl.DataFrame:
+        return self._derive(index, columns, rows)
 
 
 def _ascending(rows: Positions) -> bool:

@@ -221,8 +221,8 @@ class DelimitedSource(FileSource):
     def _parse(self, rows: pl.DataFrame) -> pl.DataFrame:
         return self._top.dialect.parse(rows["regular"].fill_null(rows["record"]), self._top.width)
 
-    def _reparse(self, index: int, columns: Columns) -> pl.DataFrame:
-        cells = self._parse(self._records.load(index, None))[:, : len(self.header)]
+    def _reparse(self, index: int, columns: Columns, rows: Positions | None) -> pl.DataFrame:
+        cells = self._parse(self._records.load_rows(index, None, rows))[:, : len(self.header)]
         cells.columns = list(self.layout.names)
         return cells if columns is None else cells[list(columns)]
 

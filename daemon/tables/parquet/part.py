@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ from twinless.protocol.errors import InputError
 _BATCH_BYTES = 2**26
 #: The rows read at once from a column whose values may be of any size.
 _CAUTIOUS_ROWS = 64
+#: The encodings in which a few bits may stand for a long text.
+_SHORTENING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 
 
 class Part:
@@ -33,19 +37,19 @@ class Part:
             schema, self.rows = file.schema, file.metadata.num_rows
             self._leaves = [schema.column(leaf) for leaf in range(len(schema))]
             self._groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
-            names = file.schema_arrow.names
+            names, layout = file.schema_arrow.names, str(schema)
         check_width(len(names))
         for column, count in Counter(names).items():
             if count > 1:
                 raise InputError(f"{name} has {count} columns named {column!r}. Rename them.")
-        for leaf in self._leaves:
-            if leaf.logical_type.type == "INTERVAL":
-                raise InputError(
-                    f"column {leaf.path!r} has the type INTERVAL, which the outputs cannot hold. "
-                    "Export it as text."
-                )
+        # pyarrow reads these as bytes, and would write them without their type.
+        if found := re.search(r"field_id=\S+ (.*) \((Interval|Variant)\b.*[;{]$", layout, re.M):
+            raise InputError(
+                f"column {found[1]!r} has the type {found[2].upper()}, which the outputs cannot "
+                "hold. Export it as text."
+            )
         #: For each row group and leaf, the length of the longest value that is stored shorter.
-        self._longest: dict[tuple[int, int], int] = {}
+        self._longest: Counter[tuple[int, int]] = Counter()
 
     def schema(self, int96_unit: str) -> pa.Schema:
         with self._open(coerce_int96_timestamp_unit=int96_unit) as file:
@@ -81,14 +85,25 @@ class Part:
     def text_sizes(self, exact: bool) -> Iterator[int]:
         """The bytes of text that dictionaries and shared prefixes stand for, bit by bit.
 
-        Unless `exact`, this is an upper bound, for which only the dictionaries are read.
+        Unless `exact`, this is an upper bound, for which only the dictionaries are read. Either
+        must be read to its end before `batches`, which needs the longest values.
         """
-        for group, about in enumerate(self._groups):
-            for leaf in range(len(self._leaves)):
-                if self._abridged(group, leaf) and exact:
-                    yield from (int(text_bytes(it).sum()) for it in self._texts(group, leaf))
-                elif self._abridged(group, leaf):
-                    yield about.column(leaf).num_values * self._longest_text(group, leaf)
+        texts = [n for n, leaf in enumerate(self._leaves) if leaf.physical_type == "BYTE_ARRAY"]
+        with self._open() as plain, self._open(read_dictionary=texts) as packed:
+            for (group, about), leaf in itertools.product(enumerate(self._groups), texts):
+                column = about.column(leaf)
+                if _SHORTENING.isdisjoint(column.encodings):
+                    continue
+                delta = any(encoding.startswith("DELTA") for encoding in column.encodings)
+                file, rows = (plain, _CAUTIOUS_ROWS) if delta else (packed, 2**13)
+                for values in _values(file, [group], leaf, rows):
+                    known = pa.types.is_dictionary(values.type) and len(values.dictionary)
+                    longest = text_bytes(values.dictionary if known else values).max(initial=0)
+                    self._longest[group, leaf] = max(self._longest[group, leaf], int(longest))
+                    if known and not exact:
+                        yield column.num_values * int(longest)
+                        break
+                    yield int(text_bytes(values).sum())
 
     def int96_columns(self) -> Iterator[tuple[str, set[str]]]:
         """Each column of Spark's and Hive's old timestamps, with the units that hold it exactly.
@@ -96,67 +111,41 @@ class Part:
         They count days and nanoseconds. As 64 bits, nanoseconds wrap around outside the years
         1677 to 2262, and microseconds lose three digits.
         """
-        for number, leaf in enumerate(self._leaves):
-            if leaf.physical_type == "INT96":
-                units, groups = {"us", "ns"}, list(range(len(self._groups)))
-                readings = (
-                    self._values(groups, number, 2**16, coerce_int96_timestamp_unit=unit)
-                    for unit in ("ms", "us", "ns")
-                )
-                for reading in zip(*readings, strict=True):
+        old = {n: it.path for n, it in enumerate(self._leaves) if it.physical_type == "INT96"}
+        groups = list(range(len(self._groups)))
+        with ExitStack() as stack:
+            files = [
+                stack.enter_context(self._open(coerce_int96_timestamp_unit=unit))
+                for unit in (("ms", "us", "ns") if old else ())
+            ]
+            for leaf, name in old.items():
+                units = {"us", "ns"}
+                for reading in zip(
+                    *(_values(it, groups, leaf, 2**16) for it in files), strict=True
+                ):
                     ms, us, ns = (pl.Series(it.view(pa.int64())) for it in reading)
                     if (ns // 10**6 != ms).any():
                         units.discard("ns")
                     if (us // 1000 != ms).any() or (us * 1000 != ns).any():
                         units.discard("us")
-                yield leaf.path, units
+                yield name, units
 
     def _most_bytes(self, group: int, leaf: int) -> int:
         column = self._groups[group].column(leaf)
-        each = max(self._leaves[leaf].length, CELL_BYTES) + self._longest_text(group, leaf)
+        each = max(self._leaves[leaf].length, CELL_BYTES) + self._longest[group, leaf]
         return int(column.total_uncompressed_size + column.num_values * each)
-
-    def _abridged(self, group: int, leaf: int) -> bool:
-        column = self._groups[group].column(leaf)
-        ways = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
-        return column.physical_type == "BYTE_ARRAY" and not ways.isdisjoint(column.encodings)
-
-    def _longest_text(self, group: int, leaf: int) -> int:
-        if (group, leaf) not in self._longest and self._abridged(group, leaf):
-            longest = 0
-            for texts in self._texts(group, leaf):
-                whole = pa.types.is_dictionary(texts.type) and len(texts.dictionary)
-                sizes = text_bytes(texts.dictionary if whole else texts)
-                longest = max(longest, int(sizes.max(initial=0)))
-                if whole:
-                    break
-            self._longest[group, leaf] = longest
-        return self._longest.get((group, leaf), 0)
-
-    def _texts(self, group: int, leaf: int) -> Iterator[pa.Array]:
-        """A leaf's values, without unpacking many of them at once."""
-        if any(way.startswith("DELTA") for way in self._groups[group].column(leaf).encodings):
-            return self._values([group], leaf, _CAUTIOUS_ROWS)
-        return self._values([group], leaf, 2**13, read_dictionary=[leaf])
-
-    def _values(self, groups: list[int], leaf: int, rows: int, **how: Any) -> Iterator[pa.Array]:
-        with self._open(metadata=self._footer, **how) as file:
-            for batch in file.reader.iter_batches(rows, groups, [leaf], use_threads=False):
-                yield from leaves(batch.column(0))
 
     @contextmanager
     def _open(self, **how: Any) -> Iterator[pq.ParquetFile]:
         try:
             with pa.OSFile(bytes(self.path)) as source:
-                file = pq.ParquetFile(
+                yield pq.ParquetFile(
                     source,
                     buffer_size=2**20,
                     pre_buffer=False,
                     page_checksum_verification=True,
                     **how,
                 )
-                self._footer = file.metadata
-                yield file
         except MemoryError:
             raise
         except pa.ArrowNotImplementedError as error:
@@ -171,3 +160,9 @@ class Part:
             raise InputError(
                 f"{self.name} is not a complete Parquet file. Export or copy it again."
             ) from None
+
+
+def _values(file: pq.ParquetFile, groups: list[int], leaf: int, rows: int) -> Iterator[pa.Array]:
+    """One leaf's values, `rows` rows at a time."""
+    for batch in file.reader.iter_batches(rows, groups, [leaf], use_threads=False):
+        yield from leaves(batch.column(0))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -111,14 +112,19 @@ class ParquetSource(PathSource):
         used = self._cells(chunk, self.layout.used).to_dict()
         return pl.DataFrame({name: used.get(name, empty) for name in self.layout.names})
 
-    def _derive(self, index: int, columns: Columns) -> pl.DataFrame:
-        return self._cells(self._rows.load(index, None), columns or self.layout.names)
+    def _derive(self, index: int, columns: Columns, rows: Positions | None) -> pl.DataFrame:
+        names = columns or self.layout.names
+        headings = [self._fields[name].name for name in names]
+        return self._cells(self._rows.load_rows(index, headings, rows), names)
+
+    @cached_property
+    def _fields(self) -> dict[str, pa.Field]:
+        return dict(zip(self.layout.names, self._schema, strict=True))
 
     def _cells(self, chunk: pa.Table, names: Iterable[str]) -> pl.DataFrame:
-        fields = dict(zip(self.layout.names, self._schema, strict=True))
         columns = []
         for name in names:
-            field = fields[name]
+            field = self._fields[name]
             column = cells(chunk[field.name], name)
             if name == self.layout.ranked and getattr(field.type, "ordered", False):
                 column = self._in_order(column, field.name)

@@ -160,6 +160,16 @@ def test_what_cannot_be_carried_is_refused_by_name(path):
     assert "Integers with more than 64 bits" in refusal(path)
 
 
+def test_an_interval_is_refused_by_name(path):
+    """pyarrow cannot write one, so its mark is added to the footer of 12 plain bytes."""
+    columns = {"id": [1], "span": pa.array([bytes(12)], pa.binary(12))}
+    whole = write(path, columns, store_schema=False).read_bytes()
+    marked = whole[:-8].replace(b"\x18\x04span\x00", b"\x18\x04span\x25\x2a\x00", 1)
+    length = int.from_bytes(whole[-8:-4], "little") + 2
+    path.write_bytes(marked + length.to_bytes(4, "little") + b"PAR1")
+    assert "column 'span' has the type INTERVAL" in refusal(path)
+
+
 def test_a_damaged_page_is_noticed_by_its_checksum(path):
     write(path, {"id": [1], "a": ["Oxby"]}, compression="none", write_page_checksum=True)
     path.write_bytes(path.read_bytes().replace(b"Oxby", b"Oxbz", 1))
