@@ -14,12 +14,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from twinless.daemon.safe_errors import explain
+from twinless.daemon.workers.progress import answer_monitor
 
 LENGTH = struct.Struct(">Q")
 
 
-class Order(NamedTuple):
-    """Keep `arriving` under `token`, drop `leaving`, call a function or a resident's method."""
+class Request(NamedTuple):
+    """Keep `arriving` under `token`, drop `leaving`, call a function or a state's method."""
 
     function: Callable[..., Any] | str | None = None
     args: tuple[Any, ...] = ()
@@ -28,19 +29,19 @@ class Order(NamedTuple):
     leaving: tuple[int, ...] = ()
 
 
-def _obey(order: Order, residents: dict[int, object]) -> Any:
-    if order.arriving is not None:
-        residents[order.token] = order.arriving
-    for token in order.leaving:
-        residents.pop(token, None)
-    if isinstance(order.function, str):
-        return getattr(residents[order.token], order.function)(*order.args)
-    return order.function(*order.args) if order.function else None
+def _perform(request: Request, states: dict[int, object]) -> Any:
+    if request.arriving is not None:
+        states[request.token] = request.arriving
+    for token in request.leaving:
+        states.pop(token, None)
+    if isinstance(request.function, str):
+        return getattr(states[request.token], request.function)(*request.args)
+    return request.function(*request.args) if request.function else None
 
 
-def _answer(request: bytes, residents: dict[int, object]) -> bytes:
+def _answer(data: bytes, states: dict[int, object]) -> bytes:
     try:
-        return pickle.dumps((_obey(pickle.loads(request), residents), None))
+        return pickle.dumps((_perform(pickle.loads(data), states), None))
     except BaseException as error:  # a panic in a Rust library is no Exception
         return pickle.dumps((None, explain(error)))
 
@@ -51,15 +52,17 @@ def _die_with_daemon() -> None:
 
 
 def main() -> None:
-    descriptor, *preload = sys.argv[1:]
+    calls, questions, *preload = sys.argv[1:]
     threading.Thread(target=_die_with_daemon, daemon=True).start()
+    monitor = socket.socket(fileno=int(questions))
+    threading.Thread(target=answer_monitor, args=[monitor], daemon=True).start()
     os.nice(5)  # the event loop goes first
     for module in preload:
         importlib.import_module(module)
-    residents: dict[int, object] = {}
-    with socket.socket(fileno=int(descriptor)) as line, line.makefile("rb") as incoming:
+    states: dict[int, object] = {}
+    with socket.socket(fileno=int(calls)) as channel, channel.makefile("rb") as incoming:
         while header := incoming.read(LENGTH.size):
-            reply = _answer(incoming.read(*LENGTH.unpack(header)), residents)
-            line.sendall(LENGTH.pack(len(reply)))
-            line.sendall(reply)
+            reply = _answer(incoming.read(*LENGTH.unpack(header)), states)
+            channel.sendall(LENGTH.pack(len(reply)))
+            channel.sendall(reply)
             del reply  # it may hold keys, and the next call may be long in coming

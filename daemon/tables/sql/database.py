@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 
 from twinless.daemon.tables.sql.faults import Fault
+from twinless.daemon.workers.progress import waiting_on
 from twinless.protocol.errors import InputError, TwinlessError
 
 #: The longest wait for a connection, and for any one lock.
@@ -126,7 +127,8 @@ class Database(ABC):
     def explaining(self, action: str) -> Iterator[None]:
         """Close the connection on any failure, and put the database's errors in safe words."""
         try:
-            yield
+            with waiting_on(self.is_working):
+                yield
         except BaseException as error:
             driver = self.connection.dialect.loaded_dbapi
             self.close()
@@ -140,6 +142,14 @@ class Database(ABC):
             raise DatabaseError(
                 f"cannot {action} the table {self.label!r} ({code}): {fault.value}.", fault
             ) from None
+
+    def is_working(self) -> bool:
+        """Ask the server, on a second connection, whether it is at work for this one."""
+        return False
+
+    def ask_apart(self, sql: str, **values: int) -> Sequence[Any]:
+        with self.connection.engine.connect() as second:
+            return second.execute(sa.text(sql), values).all()
 
     def run(self, sql: str) -> sa.CursorResult[Any]:
         """Run what Core cannot build. Its variable parts come from `spell` or `quote`."""

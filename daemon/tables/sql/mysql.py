@@ -81,6 +81,7 @@ class MySQL(Database):
         }
 
     def set_up(self) -> None:
+        self._session = self.run("SELECT connection_id()").scalar_one()
         # At this level, and with no semi-join, a scan keeps no lock on the rows that it passes by.
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
         self.run(
@@ -93,6 +94,15 @@ class MySQL(Database):
                 /*M!100300 , idle_transaction_timeout = 0, idle_write_transaction_timeout = 0,
                     idle_readonly_transaction_timeout = 0 */
             """
+        )
+
+    def is_working(self) -> bool:
+        return bool(
+            self.ask_apart(
+                "SELECT 1 FROM information_schema.processlist WHERE id = :id AND command = 'Query'"
+                " AND coalesce(state, '') NOT IN ('Sending to client', 'Writing to net')",
+                id=self._session,
+            )
         )
 
     def code(self, error: Any) -> str:
@@ -157,7 +167,7 @@ class MySQL(Database):
 
     def require_whole_values(self) -> None:
         """Raise if the last query gave NULL for a value that is not."""
-        if any(code == _TOO_LONG for _, code, _ in self.run("SHOW WARNINGS").all()):
+        if any(code == _TOO_LONG for _, code, _ in self.ask("SHOW WARNINGS")):
             raise InputError(
                 "a cell is longer than the server's max_allowed_packet, so the server would not "
                 "send it. Raise that setting."
@@ -179,7 +189,7 @@ class MySQL(Database):
         self.connection.exec_driver_sql("PREPARE checked FROM %s", (sql.replace("%%", "%"),))
 
     def require_full_view(self) -> None:
-        grants = [line for (line,) in self.run("SHOW GRANTS").all()]
+        grants = [line for (line,) in self.ask("SHOW GRANTS")]
         table = self.spell(table_clause(self.schema, self.name, []))
         needed = [
             ("SELECT", None, f"{self.quote(self.schema)}.*", "columns and foreign keys"),

@@ -1,9 +1,11 @@
 """PostgreSQL, through psycopg."""
 
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, ClassVar
 
+import psutil
 import sqlalchemy as sa
 
 from twinless.daemon.tables.sql import database
@@ -62,6 +64,7 @@ class PostgreSQL(Database):
         return {"connect_args": options | {"client_encoding": "utf8"}}
 
     def set_up(self) -> None:
+        self._backend = self.run("SELECT pg_backend_pid()").scalar_one()
         settings = {
             "DateStyle": "ISO",
             "IntervalStyle": "postgres",
@@ -82,6 +85,25 @@ class PostgreSQL(Database):
                 name=name,
                 value=value,
             )
+
+    def is_working(self) -> bool:
+        # A backend that is stopped stays "active". Only its own machine can see the difference,
+        # until it overruns the time-out that a running backend would have obeyed.
+        with suppress(psutil.Error):
+            process = psutil.Process(self._backend)
+            if process.name().startswith("post") and process.status() == psutil.STATUS_STOPPED:
+                return False
+        return bool(
+            self.ask_apart(
+                """
+                SELECT 1 FROM pg_stat_activity,
+                    CAST(current_setting('statement_timeout') AS interval) AS timeout
+                WHERE pid = :pid AND state = 'active' AND wait_event_type IS DISTINCT FROM 'Client'
+                  AND (timeout = '0' OR now() < query_start + timeout)
+                """,
+                pid=self._backend,
+            )
+        )
 
     def code(self, error: Any) -> str:
         return error.sqlstate or "08006"

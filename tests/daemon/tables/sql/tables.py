@@ -4,6 +4,7 @@ import os
 import signal
 
 import numpy as np
+import pytest
 
 from tests.support.databases import execute
 from twinless.daemon.tables.spec import TableSpec
@@ -16,6 +17,7 @@ IMPATIENCE = {
     "postgresql": "SET lock_timeout = 20",
     "mariadb": "SET innodb_lock_wait_timeout = 0",
 }
+servers = pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
 
 
 def kind(url):
@@ -72,6 +74,10 @@ def read(url, folder, run="one", **settings):
     table = source(url, folder, run, **settings)
     table.read()
     return table
+
+
+def count_rows(url, folder, table):
+    return source(url, folder, table=table, apply="files").read().rows
 
 
 def removal(removed=(2, 3), twins=(0, 1)):
