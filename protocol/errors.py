@@ -57,6 +57,11 @@ class BadMessage(TwinlessError):
     default_reason = Reason.BAD_MESSAGE
 
 
+def install_hint(extra: str) -> str:
+    """How to get an extra. The project is installed from its clone, not from an index."""
+    return f'run `pip install ".[{extra}]"` in the clone of twinless'
+
+
 def bad_message(peer: str | None, what: str) -> BadMessage:
     """Blame `peer`, or some follower where the fault shows only in their sum."""
     return BadMessage(

@@ -9,6 +9,7 @@ import polars as pl
 from polars.exceptions import PolarsError
 
 from twinless.daemon.tables.spec import TableSpec, fold_name
+from twinless.daemon.tables.values import as_text
 from twinless.protocol.errors import InputError
 
 
@@ -16,8 +17,8 @@ class Input(Protocol):
     #: The file that the run reads.
     source: Path
 
-    def split(self, folder: Path) -> tuple[Any, Any]:
-        """The kept and the removed rows, given the party's folder of outputs."""
+    def rows(self, folder: Path, name: str) -> Any:
+        """The rows of the output "kept", "removed" or "aligned" in the party's folder."""
 
     def groups(self, path: Path) -> Any: ...
 
@@ -37,10 +38,9 @@ class FileInput:
     def __init__(self, path: Path) -> None:
         self.source = path.absolute()
 
-    def split(self, folder: Path) -> tuple[Path, Path]:
+    def rows(self, folder: Path, name: str) -> Path:
         # The user may have saved an earlier result here in another format.
-        kept = max(folder.glob("kept.*"), key=lambda path: path.stat().st_mtime_ns)
-        return kept, kept.with_name(kept.name.replace("kept", "removed", 1))
+        return max(folder.glob(f"{name}.*"), key=lambda path: path.stat().st_mtime_ns)
 
     def groups(self, path: Path) -> Path:
         return path
@@ -61,15 +61,17 @@ class PolarsInput:
         long = pl.col(pl.Int128, pl.UInt128).cast(pl.String)
         frame.drop(pl.selectors.object()).with_columns(long).write_parquet(scratch)
 
-    def split(self, folder: Path) -> tuple[Any, Any]:
-        gone = self.removed_mask(folder)
-        return self._frame.filter(~gone), self._frame.filter(gone)
+    def rows(self, folder: Path, name: str) -> Any:
+        return self._frame[self.positions(folder, name)]
 
-    def removed_mask(self, folder: Path) -> pl.Series:
-        ids = [name for name in self._frame.columns if fold_name(name) in self._ids]
-        rows = pl.read_parquet(self.source, columns=ids, glob=False).to_struct()
-        gone = pl.read_parquet(folder / "removed.parquet", columns=ids, glob=False).to_struct()
-        return rows.is_in(gone.implode())
+    def positions(self, folder: Path, name: str) -> pl.Series:
+        """Where each row of that output stands in the frame."""
+        columns = [column for column in self._frame.columns if fold_name(column) in self._ids]
+        everything, chosen = (
+            pl.read_parquet(path, columns=columns, glob=False).to_struct("id").to_frame()
+            for path in (self.source, folder / f"{name}.parquet")
+        )
+        return chosen.join(everything.with_row_index(), on="id", maintain_order="left")["index"]
 
     def groups(self, path: Path) -> Any:
         return pl.read_csv(path, infer_schema=False, glob=False)
@@ -91,22 +93,24 @@ class PandasInput:
         table = pl.DataFrame({name: _to_polars(column) for name, column in columns})
         self._inner = PolarsInput(table, spec, scratch)
 
-    def split(self, folder: Path) -> tuple[Any, Any]:
-        gone = self._inner.removed_mask(folder).to_numpy()
-        return self._frame.loc[~gone], self._frame.loc[gone]
+    def rows(self, folder: Path, name: str) -> Any:
+        return self._frame.iloc[self._inner.positions(folder, name).to_numpy()]
 
     def groups(self, path: Path) -> Any:
         return self._inner.groups(path).to_pandas()
 
 
 def _to_polars(column: Any) -> pl.Series:
+    if getattr(column.dtype, "ordered", False):  # a Categorical, whose order `keep` may need
+        labels = as_text(_to_polars(column.cat.categories.to_series()))
+        if labels.is_unique().all():
+            codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+            return labels.cast(pl.Enum(labels)).gather(codes)
     # Arrow would force mixed values into one type, and so make a date equal to a time on that day.
     mixed = column.dtype == object and len(set(map(type, column.dropna()))) > 1
     if not mixed:
         try:
             return cast(pl.Series, pl.from_pandas(column))
-        except ImportError:
-            raise InputError("pandas frames need pyarrow. Install twinless[pandas].") from None
         except (TypeError, ValueError, OverflowError, NotImplementedError, PolarsError):
             pass  # an unusual type; cells are compared as text in any case
     cells = zip(column, column.isna(), strict=True)

@@ -1,15 +1,18 @@
 """A run with every party on this machine, on files or data frames."""
 
+import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, Literal, Protocol, TypeVar, Unpack, overload
 
+from twinless.daemon.api.notebook import report_frame
 from twinless.daemon.api.portal import block
 from twinless.daemon.control.asking import Id, OnReport, id_texts, summary_of
+from twinless.daemon.local.jobs import JobOptions
 from twinless.daemon.report import Summary
 from twinless.daemon.settings.config import Job
 from twinless.daemon.settings.validation import validate
@@ -52,26 +55,33 @@ class Table(Generic[Data]):
 class Result(Generic[Data]):
     """Rows come back in the kind that they came in: pandas, Polars, or the path of a file."""
 
+    #: By party. A dry run has none of these three.
     kept: Mapping[str, Data]
     removed: Mapping[str, Data]
-    #: The columns `id` and `kept_id`, as text, in the leader's kind.
+    #: With `aligned=True`: the kept common rows, in the same order at every party.
+    aligned: Mapping[str, Data]
+    #: The columns `id` and `kept_id`, as text, in the leader's kind. For a dry run, its plan.
     groups: Data
     summary: Summary
+    #: The text of each party's report.html. A notebook shows the leader's.
+    reports: Mapping[str, str] = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        return report_frame(self.reports[self.summary.party])
 
 
-class Options(TypedDict, total=False):
+class Options(JobOptions, total=False):
     #: For the tables that name no ID column of their own.
     id: str | Sequence[str]
     #: The folder for the results. Files need one.
     out: File | None
     #: Examine only these rows.
     ids: Iterable[Id] | None
-    on_report: OnReport | None
-    # As in a job:
+    #: Rows that never match: their IDs, or a file of them.
+    protect: Iterable[Id] | File | None
     keep: str | Mapping[str, str]
-    max_removed: float | None
-    method: Literal["oblivious", "classic"]
-    align: Literal["private", "open"]
+    dry_run: bool
+    on_report: OnReport | None
 
 
 @overload
@@ -100,6 +110,7 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
         raise InputError('give the tables by party, as in {"bank": ..., "shop": ...}.')
     out, ids = options.pop("out", None), options.pop("ids", None)
     on_report, keep = options.pop("on_report", None), options.pop("keep", "first")
+    protect, dry_run = options.pop("protect", None), options.pop("dry_run", False)
     given = {party: t if isinstance(t, Table) else Table(t) for party, t in tables.items()}
     if out is None and any(isinstance(table.data, str | PathLike) for table in given.values()):
         raise InputError("the results of a file are files. Name a folder for them with `out`.")
@@ -114,16 +125,16 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
             except InputError as error:
                 raise InputError(f"{party}: {error}") from None
             jobs[party] = job.model_copy(update={"source": str(holders[party].source)})
-        folder = Path(work, "out") if out is None else Path(out).absolute()
+        id_columns = jobs[leader].id_columns
         run = run_local(
             jobs,
-            folder,
+            Path(work, "out") if out is None else Path(out).absolute(),
             match=match,
-            method=job.method,
-            align=job.align,
-            max_removed=job.max_removed,
-            ids=id_texts(ids, len(jobs[leader].id_columns)),
+            ids=id_texts(ids, len(id_columns)),
+            protect=None if protect is None else _id_file(protect, id_columns, Path(work)),
+            dry_run=dry_run,
             on_report=on_report,
+            **{name: getattr(job, name) for name in JobOptions.__optional_keys__},
         )
         try:
             summary = summary_of(block(run))
@@ -131,13 +142,34 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
             # The caller gave a frame, and knows nothing of the file that it became.
             error.args = (re.sub(rf"{re.escape(work)}/\d\.parquet: ", "", str(error)),)
             raise
-        parts = {party: holder.split(folder / party) for party, holder in holders.items()}
+        folder = Path(summary.output or "")
+
+        def rows(name: str, written: bool) -> dict[str, Any]:
+            return {
+                party: it.rows(folder / party, name) for party, it in holders.items() if written
+            }
+
         return Result(
-            kept={party: kept for party, (kept, _) in parts.items()},
-            removed={party: removed for party, (_, removed) in parts.items()},
-            groups=holders[leader].groups(folder / "groups.csv"),
+            kept=rows("kept", not dry_run),
+            removed=rows("removed", not dry_run),
+            aligned=rows("aligned", job.aligned and not dry_run),
+            groups=holders[leader].groups(folder / ("plan.csv" if dry_run else "groups.csv")),
             summary=summary if out else summary.model_copy(update={"output": None}),
+            reports={party: (folder / party / "report.html").read_text("utf-8") for party in given},
         )
+
+
+def _id_file(ids: Iterable[Id] | File, columns: Sequence[str], work: Path) -> Path:
+    if isinstance(ids, str | PathLike):
+        return Path(ids).absolute()
+    path = work / "protect.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(columns)
+        for given in ids:
+            (row,) = id_texts([given], len(columns)) or []
+            writer.writerow([row] if isinstance(row, str) else row)
+    return path
 
 
 def _job(table: Table[Any], **shared: object) -> Job:

@@ -13,7 +13,7 @@ from twinless.protocol.errors import InputError
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status: 0 done, 1 failed, 2 bad usage or input."""
+    """Run one command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     # Looked for here, since bad usage stops the parser before it has read every option.

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from twinless.daemon.cli import demo, history, local, party, runs, sandbox, setup
+from twinless.daemon.cli import consent, demo, history, local, party, runs, sandbox, setup
 from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, Json
 
 app = typer.Typer(
@@ -20,9 +20,11 @@ for command in (
     party.check,
     party.serve,
     runs.run,
+    consent.approve,
     history.status,
+    history.explain,
     runs.cancel,
-    history.undo,
+    consent.undo,
     runs.removals,
     setup.broker_config,
     sandbox.sandbox,
@@ -32,7 +34,8 @@ for command in (
 
 @app.callback(
     invoke_without_command=True,
-    epilog="Start with `twinless demo`. Exit status: 0 done, 1 failed, 2 bad usage or input.",
+    epilog="Start with `twinless demo`. Exit status: 0 done, 1 failed, 2 bad usage or input, "
+    "3 a party must act.",
 )
 def twinless(
     context: typer.Context,

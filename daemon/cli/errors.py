@@ -9,6 +9,9 @@ import typer
 from twinless.daemon.cli.terminal import complain
 from twinless.protocol.errors import InputError, TwinlessError
 
+#: The exit status when a run or an undo waits for a person.
+WAITING = 3
+
 
 def fail(error: TwinlessError, as_json: bool = False) -> int:
     """Tell of `error`, and return the exit status. The JSON has the shape of a failed run's."""

@@ -1,16 +1,11 @@
-"""Commands that work on this party's journal, whether or not its daemon runs."""
+"""Commands that read this party's journal, whether or not its daemon runs."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from twinless.daemon.cli.options import DEFAULT_CONFIG, RUN_HELP, ConfigFile, Json, RunId
-from twinless.daemon.cli.terminal import count, print_json, say, tell
-from twinless.protocol.errors import InputError
-
-if TYPE_CHECKING:
-    from twinless.daemon.report import Report
+from twinless.daemon.cli.options import DEFAULT_CONFIG, RUN_HELP, ConfigFile, Json
+from twinless.daemon.cli.terminal import print_json, tell
 
 
 def status(
@@ -22,62 +17,53 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show runs past and present, or one in full."""
+    from twinless.daemon.api.records import find_run, is_last_done, is_partly_undone
     from twinless.daemon.cli.records import show_record, show_records
+    from twinless.daemon.cli.summary import show_next_steps
     from twinless.daemon.journal.history import history
     from twinless.daemon.journal.lock import daemon_is_running
     from twinless.daemon.settings.loading import load_config
 
     state = load_config(config, needs=[]).state
-    if run is None:
-        reports = history(state, limit or None)
-        if as_json:
-            print_json([report.model_dump(mode="json") for report in reports])
-        else:
-            show_records(reports)
-        if limit and len(reports) == limit and not as_json:
+    reports = history(state, limit or None) if run is None else [find_run(state, run)]
+    if as_json:
+        fields = [report.model_dump(mode="json") for report in reports]
+        print_json(fields if run is None else fields[0])
+    elif run is None:
+        show_records(reports, {it.run for it in reports if is_partly_undone(state, it)})
+        if limit and len(reports) == limit:
             tell(f"These are the newest {limit}; --limit 0 lists all.")
     else:
-        reports = [_find(state, run)]
-        if as_json:
-            print_json(reports[0].model_dump(mode="json"))
-        else:
-            show_record(reports[0])
+        show_record(reports[0], is_partly_undone(state, reports[0]))
+        if reports[0].status == "done" and is_last_done(state, reports[0]):
+            show_next_steps(reports[0])
     if not all(report.over for report in reports) and not daemon_is_running(state):
         tell("The daemon is not up. Unfinished runs go on when `twinless serve` starts.")
 
 
-def undo(run: RunId, config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
-    """Put back the rows that this party deleted in a run.
+def explain(
+    parts: Annotated[
+        list[str], typer.Argument(metavar="ID...", help="The row's ID: a part for each ID column.")
+    ],
+    job: Annotated[
+        str | None, typer.Option("--job", metavar="JOB", help="Look only at this job's source.")
+    ] = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Tell whether a row was removed, and why.
 
-    It is for jobs with apply = "delete". It changes only this party's table: each peer undoes
-    the run for itself.
+    Names the run, the twin that stayed, who asked, who approved, and any undo. It reads only the
+    journal, so it needs no daemon, broker or password.
     """
-    run_id, restored = _undo(config, run)
-    if as_json:
-        print_json({"run": run_id, "restored": restored})
-    elif not restored:
-        say(f"Nothing to put back: the archive holds no rows of run {run_id}.")
-    else:
-        say(f"Put back {count(restored, 'row')} of run {run_id}.")
-        tell("Only this party's table changed. To stay in line, each peer undoes the run too.")
-
-
-def _find(state: Path, name: str) -> "Report":
-    from twinless.daemon.journal.history import look_up
-    from twinless.daemon.journal.lock import daemon_is_running
-
-    try:
-        return look_up(state, name)
-    except InputError as error:
-        if daemon_is_running(state):
-            raise
-        raise InputError(f"{error}\nA queued request shows only once the daemon is up.") from None
-
-
-def _undo(config: Path, run: str) -> tuple[str, int]:
-    from twinless.daemon.runs.alone import undo_alone
+    from twinless.daemon.api.records import explain_row
+    from twinless.daemon.cli.explanation import show_explanation
     from twinless.daemon.settings.loading import load_config
 
-    report = _find(load_config(config, needs=[]).state, run)
-    done = undo_alone(load_config(config, needs=["sources"], job=report.job), report, None, None)
-    return report.run, done.summary.restored if done.summary else 0
+    settings = load_config(config, needs=[])
+    row, found = parts[0] if len(parts) == 1 else parts, explain_row(settings, parts, job)
+    if as_json:
+        removals = [removal.model_dump(mode="json") for removal in found]
+        print_json({"id": row, "removed": any(not it.undone for it in found), "removals": removals})
+    else:
+        show_explanation(row, found, settings)

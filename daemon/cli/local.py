@@ -7,6 +7,7 @@ import typer
 
 from twinless.daemon.cli.options import DryRun, Json, finish
 from twinless.protocol.errors import InputError
+from twinless.protocol.methods.names import DEFAULT_METHOD, MethodName
 
 Texts = list[str] | None
 
@@ -28,7 +29,7 @@ def local(
         ),
     ],
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where to write; a dry run needs none.")
+        Path | None, typer.Option(metavar="DIR", help="Where to write; optional in a dry run.")
     ] = None,
     columns: Annotated[
         Texts, _aimed("--columns", "COLUMN,...", "* What to compare; by default all but the ID.")
@@ -71,12 +72,30 @@ def local(
         float | None,
         typer.Option(min=0, max=1, metavar="SHARE", help="Fail if more of a file would go."),
     ] = None,
+    min_common: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, metavar="SHARE", help="Fail if less of a file is common; 0 never fails."
+        ),
+    ] = None,
+    blank_rows: Annotated[
+        Literal["unique", "match"],
+        typer.Option(
+            metavar="HOW", help="Rows with no value in a file: unique, or they may match."
+        ),
+    ] = "unique",
+    protect: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Rows that never match: one ID a line.")
+    ] = None,
+    aligned: Annotated[
+        bool, typer.Option("--aligned", help="Also write the kept common rows, in one order.")
+    ] = False,
     ids: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Examine only these rows: one ID a line.")
     ] = None,
     method: Annotated[
-        Literal["oblivious", "classic"], typer.Option(metavar="NAME", help="oblivious or classic.")
-    ] = "oblivious",
+        MethodName, typer.Option(metavar="NAME", help="oblivious or classic.")
+    ] = DEFAULT_METHOD,
     align: Annotated[
         Literal["private", "open"], typer.Option(metavar="HOW", help="private or open.")
     ] = "private",
@@ -85,8 +104,8 @@ def local(
 ) -> None:
     """Play every party on this machine, one for each file.
 
-    A party is named after its file's stem, and the first leads. Writes DIR/<party>/kept.csv
-    and removed.csv (in the file's own format), DIR/groups.csv and DIR/summary.json.
+    A party is named after its file's stem, and the first leads. DIR/<party> gets kept and removed
+    (in the file's own format), groups.csv and report.html. A dry run writes only in DIR/dry-run.
 
     An option marked * may be repeated. It is for every file that has its columns, or with
     PARTY: before its value for that party's file alone:
@@ -95,9 +114,12 @@ def local(
       twinless local bank.csv shop.csv --match ordered --out out \\
           --id bank:customer_id --id shop:client --clean phone=digits
     """
+    from tempfile import TemporaryDirectory
+
     from twinless.daemon.cli.progress import show_progress
     from twinless.daemon.cli.summary import show_outcome
     from twinless.daemon.cli.table_options import table_specs
+    from twinless.daemon.control.asking import summary_of
     from twinless.daemon.control.id_list import read_ids
     from twinless.daemon.local.run import run_local
     from twinless.daemon.local.stems import name_parties
@@ -118,17 +140,28 @@ def local(
     }
     tables = table_specs(name_parties(files), aimed, keep)
     named = None if ids is None else read_ids(ids, next(iter(tables.values())).id_columns)
-    with show_progress() as show:
-        run = run_local(
-            tables,
-            (out or Path()).absolute(),
-            match=match,
-            method=method,
-            align=align,
-            max_removed=max_removed,
-            ids=named,
-            dry_run=dry_run,
-            on_report=show,
-        )
-        report = finish(run)
-    show_outcome(report, as_json)
+    if protect is not None and not protect.is_file():
+        raise InputError(f"--protect: there is no file {protect}. Save the IDs in one.")
+    with TemporaryDirectory(prefix="twinless-") as unwanted:
+        with show_progress() as show:
+            run = run_local(
+                tables,
+                Path(out or unwanted).absolute(),
+                match=match,
+                ids=named,
+                protect=protect and protect.absolute(),
+                dry_run=dry_run,
+                on_report=show,
+                max_removed=max_removed,
+                min_common=min_common,
+                blank_rows=blank_rows,
+                aligned=aligned,
+                method=method,
+                align=align,
+            )
+            report = finish(run)
+        summary = summary_of(report)
+        leaders = Path(summary.output or "", summary.party)
+        if out is None:
+            summary.output = None
+        show_outcome(report, as_json, local=leaders)

@@ -19,7 +19,7 @@ ConfigFile = Annotated[
     Path, typer.Option("--config", "-c", metavar="FILE", help="This party's configuration.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Give the result as JSON.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Make a plan, and remove nothing.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
 
 

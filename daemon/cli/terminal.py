@@ -61,10 +61,11 @@ def heading(text: str) -> None:
 
 
 def facts(pairs: Sequence[tuple[str, str | None]]) -> None:
-    width = max(len(name) for name, _ in pairs)
-    for name, value in pairs:
-        if value:
-            say(value, label=(f"{GAP}{name:{width}}{GAP}", "dim"))
+    """Those without a value are left out."""
+    shown = [(name, value) for name, value in pairs if value]
+    width = max(len(name) for name, _ in shown)
+    for name, value in shown:
+        say(value, label=(f"{GAP}{name:{width}}{GAP}", "dim"))
 
 
 def layout(header: Sequence[str], rows: Sequence[Sequence[Cell]], align: str = "") -> list[Text]:
@@ -103,6 +104,10 @@ def print_json(value: object) -> None:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def size(octets: float) -> str:

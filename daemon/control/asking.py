@@ -99,10 +99,13 @@ async def last_reply(
 async def last_report(
     replies: AsyncGenerator[Reply, None], on_report: OnReport | None = None
 ) -> Report:
-    report = (await last_reply(replies, on_report)).report
-    if report is None:
+    return report_of(await last_reply(replies, on_report))
+
+
+def report_of(reply: Reply) -> Report:
+    if reply.report is None:
         raise TwinlessError("the daemon answered without a report. See `twinless status`.")
-    return report
+    return reply.report
 
 
 def summary_of(report: Report) -> Summary:
@@ -123,16 +126,20 @@ def confirm_cancelled(report: Report) -> None:
         )
 
 
-def _request(
-    request_id: str | None, lifetime: timedelta = REQUEST_LIFETIME, **fields: Any
-) -> Request:
+def current_user() -> str:
     user = str(os.getuid())
     with suppress(KeyError, OSError):  # a container's user may have no name
         user = getuser()
+    return f"{user}@{gethostname()}"
+
+
+def _request(
+    request_id: str | None, lifetime: timedelta = REQUEST_LIFETIME, **fields: Any
+) -> Request:
     if request_id is None:
         request_id = secrets.token_hex(16)
     try:
-        request = Request(request_id=request_id, requested_by=f"{user}@{gethostname()}", **fields)
+        request = Request(request_id=request_id, requested_by=current_user(), **fields)
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"{fault['loc'][0]}: {fault['msg']}.") from None

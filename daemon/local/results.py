@@ -14,18 +14,22 @@ from twinless.daemon.report import Summary
 from twinless.daemon.tables.spec import TableSpec
 from twinless.protocol.errors import InputError
 
-_LEADERS_FILES = ("groups.csv", "summary.json")
-_PARTYS_FILE = re.compile(r"(?!\.\.?/)[^/\0]+/(kept|removed)\.[^/\0]+")
+#: The folder for a dry run's results, inside that for a real run's.
+DRY_RUN = "dry-run"
+#: The leader's are at the top too.
+_TOP_FILES = ("groups.csv", "plan.csv", "summary.json")
+_OUTPUT = r"(kept|removed|aligned)\.[^/\0]+|(groups|plan)\.csv|report\.html|samples\.json"
+_PARTYS_FILE = re.compile(rf"(?!\.\.?/)[^/\0]+/({_OUTPUT})")
 
 
 def check_names(tables: Mapping[str, TableSpec]) -> None:
     for party in tables:
-        if party in ("", ".", "..", *_LEADERS_FILES) or "/" in party or not _is_text(party):
+        if party in ("", ".", "..", DRY_RUN, *_TOP_FILES) or "/" in party or not _is_text(party):
             raise InputError(f"{party!r} cannot name a party's folder. Choose another name.")
 
 
-def check_room(tables: Mapping[str, TableSpec], out: Path) -> None:
-    """Refuse now what would stop the results half way into `out`, or cost a source."""
+def check_room(tables: Mapping[str, TableSpec], out: Path, protect: Path | None = None) -> None:
+    """Refuse now what would stop the results half way into `out`, or overwrite an input."""
     if not _is_text(str(out)):
         raise InputError(f"the path {str(out)!r} is not plain UTF-8 text. Choose another folder.")
     folders = [out / party for party in tables]
@@ -36,23 +40,24 @@ def check_room(tables: Mapping[str, TableSpec], out: Path) -> None:
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"cannot write in {nearest}. Choose another place for the results.")
     folders = [folder.resolve() for folder in folders]
-    for spec in tables.values():
-        path = spec.path.resolve()
+    sources = [spec.path for spec in tables.values() if not spec.is_database]
+    for given in filter(None, (*sources, protect)):
+        path = given.resolve()
         if any(folder.is_relative_to(path) for folder in folders):
-            raise InputError(f"the results would go inside {spec.source}. Choose another folder.")
-        among_outputs = path.parent in folders and path.name.startswith(("kept.", "removed."))
-        if among_outputs or path in [(out / name).resolve() for name in _LEADERS_FILES]:
-            raise InputError(f"the results would overwrite {spec.source}. Choose another folder.")
+            raise InputError(f"the results would go inside {given}. Choose another folder.")
+        among_outputs = path.parent in folders and re.fullmatch(_OUTPUT, path.name)
+        if among_outputs or path in [(out / name).resolve() for name in _TOP_FILES]:
+            raise InputError(f"the results would overwrite {given}. Choose another folder.")
 
 
 @contextmanager
-def scratch_in(out: Path | None) -> Iterator[Path]:
+def scratch_in(out: Path) -> Iterator[Path]:
     """A private folder; inside `out`, so that results can be renamed into place.
 
     Folders made on the way to it go again, unless they have got results.
     """
     with ExitStack() as stack:
-        for folder in (*reversed(out.parents), out) if out else ():
+        for folder in (*reversed(out.parents), out):
             if not folder.exists():
                 folder.mkdir(exist_ok=True)
                 stack.callback(_remove_if_empty, folder)
@@ -68,9 +73,13 @@ def deliver(
     for party, folder in made.items():
         (out / party).mkdir(mode=0o750, exist_ok=True)
         for path in sorted(folder.iterdir()):
-            if path.name != "summary.json":
-                files.append(path.name if path.name in _LEADERS_FILES else f"{party}/{path.name}")
-                shutil.move(path, out / files[-1])
+            if path.name == "summary.json":
+                continue
+            if path.name in _TOP_FILES and party == summary.party:
+                files.append(path.name)
+                shutil.copy(path, out / path.name)
+            files.append(f"{party}/{path.name}")
+            shutil.move(path, out / files[-1])
     # One run's results may be the next one's sources.
     wanted = [*(out / name for name in files), *(spec.path for spec in tables.values())]
     for path in earlier:

@@ -3,22 +3,23 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, Unpack
 
 import structlog
 
-from twinless.daemon.control.asking import summary_of
+from twinless.daemon.control.asking import OnReport, current_user, summary_of
 from twinless.daemon.control.messages import Request
 from twinless.daemon.journal.history import history
 from twinless.daemon.local import results
+from twinless.daemon.local.jobs import JOB, JobOptions, configs_for
 from twinless.daemon.local.memory import MemoryControl, MemoryNetwork, MemoryPeers, Tap
 from twinless.daemon.node.app import running
 from twinless.daemon.observability.monitor import Monitor
-from twinless.daemon.report import Failure, Report
-from twinless.daemon.settings.config import Config, Job
+from twinless.daemon.report import Failure, Report, Summary
+from twinless.daemon.settings.config import Config
 from twinless.daemon.tables.spec import TableSpec
 from twinless.daemon.workers.pool import Pool
 from twinless.daemon.workers.table_processes import TableProcesses
@@ -26,49 +27,38 @@ from twinless.protocol.crypto.identity import SecretKey
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.parties import MAX_PARTIES
 
-_JOB = "local"
-
 
 async def run_local(
     tables: Mapping[str, TableSpec],
     out: Path,
     *,
     match: Literal["ordered", "unordered"],
-    method: Literal["oblivious", "classic"] = "oblivious",
-    align: Literal["private", "open"] = "private",
-    max_removed: float | None = None,
     ids: Sequence[str | list[str]] | None = None,
+    protect: Path | None = None,
     dry_run: bool = False,
-    on_report: Callable[[Report], None] | None = None,
+    on_report: OnReport | None = None,
+    keys: Mapping[str, SecretKey] | None = None,
     tap: Tap | None = None,
+    **options: Unpack[JobOptions],
 ) -> Report:
     """Run one job on `tables`, by party; the first leads. Returns the leader's last report.
 
-    Writes out/<party>/kept.* and removed.*, out/groups.csv and out/summary.json.
+    Each party's outputs go to out/<party>, and a dry run's to out/dry-run/<party>. `ids` and
+    `protect` spell IDs as the first table does. The demo brings `keys`, to read what `tap` sees.
     """
     _check_tables(tables)
-    if not dry_run:
-        results.check_room(tables, out)
-    settings = {"match": match, "method": method, "align": align}
+    out = out / results.DRY_RUN if dry_run else out
+    results.check_room(tables, out, protect)
     request = Request(
-        request_id=_JOB,
-        job=_JOB,
+        request_id=JOB,
+        job=JOB,
         ids=None if ids is None else list(ids),
         dry_run=dry_run,
+        requested_by=current_user(),
     )
-    with results.scratch_in(None if dry_run else out) as scratch:
-        keys = {party: SecretKey.generate() for party in tables}
-        configs = {
-            party: _config(
-                party,
-                keys,
-                scratch,
-                spec,
-                max_removed=1 if max_removed is None else max_removed,
-                **settings,
-            )
-            for party, spec in tables.items()
-        }
+    keys = keys or {party: SecretKey.generate() for party in tables}
+    with results.scratch_in(out) as scratch:
+        configs = configs_for(tables, keys, scratch, match, protect, options)
         async with _federation(configs, keys, tap) as control:
             async for reply in control.follow(request):
                 assert reply.report is not None
@@ -80,10 +70,25 @@ async def run_local(
                     break
             if report.failure:
                 raise await _cause(report.failure, configs)
-        if not dry_run:
-            made = {party: it.jobs[_JOB].output / report.run for party, it in configs.items()}
-            results.deliver(summary_of(report), made, tables, out)
+        made = {party: it.jobs[JOB].output / report.run for party, it in configs.items()}
+        summary = summary_of(report)
+        summary.notes += _blank_notes(made, summary.party)
+        results.deliver(summary, made, tables, out)
     return report
+
+
+def _blank_notes(made: Mapping[str, Path], leader: str) -> list[str]:
+    """The summary is the leader's, which counts only its own blank rows."""
+    summaries = (
+        Summary.model_validate_json((folder / "summary.json").read_bytes())
+        for party, folder in made.items()
+        if party != leader
+    )
+    return [
+        f"{it.party} has no value in {it.blank:,} of the common rows, so they match no row."
+        for it in summaries
+        if it.blank
+    ]
 
 
 def _check_tables(tables: Mapping[str, TableSpec]) -> None:
@@ -96,23 +101,11 @@ def _check_tables(tables: Mapping[str, TableSpec]) -> None:
     results.check_names(tables)
 
 
-def _config(
-    party: str, keys: Mapping[str, SecretKey], scratch: Path, spec: TableSpec, **settings: Any
-) -> Config:
-    """Not validated: a party here has a file's name, which need not suit a queue."""
-    home = scratch / party
-    table = {name: getattr(spec, name) for name in TableSpec.model_fields}
-    job = Job.model_construct(**table | settings, parties=tuple(keys), output=home / "out")
-    peers = {peer: str(key.public) for peer, key in keys.items() if peer != party}
-    values: dict[str, Any] = {"state": home / "state", "peers": peers, "jobs": {_JOB: job}}
-    return Config.model_construct(name=party, **values)
-
-
 @asynccontextmanager
 async def _federation(
     configs: Mapping[str, Config], keys: Mapping[str, SecretKey], tap: Tap | None
 ) -> AsyncIterator[MemoryControl]:
-    """Serve every party from one pool, and yield the first one's desk."""
+    """Serve every party from one pool, and yield the first one's control transport."""
     network, controls = MemoryNetwork(tap), [MemoryControl() for _ in configs]
     quiet = structlog.wrap_logger(
         None, wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL)

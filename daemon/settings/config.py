@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr
@@ -22,6 +22,9 @@ MOVE_TO_TOP = "move it to the top of the file, above the first [section]"
 
 
 class Job(TableSpec):
+    #: Not in a local run, whose plan nobody can approve and whose removals nobody can undo.
+    keeps_journal: ClassVar[bool] = True
+
     parties: tuple[Name, ...] = Field(min_length=2, max_length=MAX_PARTIES)
     match: Literal["ordered", "unordered"]
     output: Path = Path("out")

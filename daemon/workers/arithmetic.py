@@ -4,11 +4,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from twinless.protocol.crypto.kernel import Kernel, Unavailable, find_kernel
+from twinless.protocol.errors import install_hint
 
 _REMEDIES = {
     Unavailable.TURNED_OFF: "unset TWINLESS_KERNEL",
-    Unavailable.NOT_INSTALLED: "install twinless[fast]",
-    Unavailable.NOT_LOADABLE: "install OpenSSL 3 (libcrypto.so.3), which twinless[fast] needs",
+    Unavailable.NOT_INSTALLED: install_hint("fast"),
+    Unavailable.NOT_LOADABLE: "install OpenSSL 3 (libcrypto.so.3), which the extra `fast` needs",
 }
 
 

@@ -16,7 +16,7 @@ from twinless.daemon.settings.config import Tls
 from twinless.daemon.workers import cluster_side
 from twinless.protocol.crypto.aead import unseal
 from twinless.protocol.engine.script import Compute, WorkerState
-from twinless.protocol.errors import InputError, TwinlessError
+from twinless.protocol.errors import InputError, TwinlessError, install_hint
 
 _CONNECT_SECONDS = 10
 
@@ -54,9 +54,7 @@ class Cluster:
         try:
             import distributed
         except ImportError:
-            raise InputError(
-                "`cluster` needs Dask. Install twinless with its extra: [dask]."
-            ) from None
+            raise InputError(f"`cluster` needs Dask: {install_hint('dask')}.") from None
         self._dask: Any = distributed
         self._address, self._tls, self._patience = address, tls, patience
         self._client: Any = None

@@ -30,7 +30,7 @@ from twinless.protocol.crypto.curve import (
 )
 from twinless.protocol.crypto.kernel import WIDTH, Kernel, find_kernel
 from twinless.protocol.crypto.packed import unpack_bytes, unpack_integers
-from twinless.protocol.errors import TwinlessError, bad_message
+from twinless.protocol.errors import TwinlessError, bad_message, install_hint
 
 _SMALL_ORDER = [np.frombuffer(u.to_bytes(POINT_BYTES, "little"), "<u8") for u in SMALL_ORDER_U]
 
@@ -128,8 +128,8 @@ def _each(name: str, reference: Callable[..., bytes], *inputs: bytes) -> bytes:
     results = kernel.call(name, *(np.frombuffer(it, np.uint8).reshape(-1, 32) for it in padded))
     if results[count].tobytes() != reference(*filler):
         raise TwinlessError(
-            "Intel's X25519 library gave a wrong result. Install twinless[fast] again, or set "
-            "TWINLESS_KERNEL=off."
+            "Intel's X25519 library gave a wrong result. Set TWINLESS_KERNEL=off, or uninstall "
+            f"ipp-crypto and {install_hint('fast')}."
         )
     words = results.view(np.uint64)
     if not (words[:, 0] | words[:, 1] | words[:, 2] | words[:, 3]).all():

@@ -130,7 +130,7 @@ def test_a_missing_or_damaged_library_is_not_an_error(libraries, found, monkeypa
     ("found", "has_ifma", "words"),
     [
         (Model(), True, "Intel's X25519 kernel"),
-        (Unavailable.NOT_INSTALLED, True, "faster: install twinless[fast]"),
+        (Unavailable.NOT_INSTALLED, True, 'faster: run `pip install ".[fast]"`'),
         (Unavailable.TURNED_OFF, True, "faster: unset TWINLESS_KERNEL"),
         (Unavailable.NOT_LOADABLE, True, "libcrypto.so.3"),
         (Unavailable.NOT_INSTALLED, False, "libsodium, the fastest"),

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from twinless.daemon.tables.sql.faults import Fault
 from twinless.daemon.workers.progress import waiting_on
-from twinless.protocol.errors import InputError, TwinlessError
+from twinless.protocol.errors import InputError, TwinlessError, install_hint
 
 #: The longest wait for a connection, and for any one lock.
 WAIT_SECONDS = 15
@@ -93,9 +93,7 @@ class Database(ABC):
                 url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT", **self.engine_options(url)
             ).connect()
         except ImportError:
-            raise InputError(
-                f"this database needs a driver. Install twinless with its extra [{self.extra}]."
-            ) from None
+            raise InputError(f"this database needs a driver: {install_hint(self.extra)}.") from None
         except (sa.exc.DBAPIError, OSError, TypeError, ValueError) as error:
             # No table has been touched, so the driver's words hold no cell.
             cause = str(getattr(error, "orig", error)).partition("\n")[0]

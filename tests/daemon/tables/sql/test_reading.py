@@ -247,5 +247,5 @@ def test_other_names_of_the_schemes_work(postgresql_url, mariadb_url, tmp_path):
 
 def test_a_missing_driver_names_its_extra(postgresql_url, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(InputError, match=r"extra \[postgresql\]"):
+    with pytest.raises(InputError, match=r"pip install .\.\[postgresql\]"):
         read(postgresql_url, tmp_path)
