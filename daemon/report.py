@@ -35,7 +35,7 @@ class SettingsUsed(BaseModel):
     #: By column, as the configuration writes it. Other columns have the default.
     clean: dict[str, JsonValue]
     #: None at a follower, whose keep rule does not count.
-    keep: JsonValue
+    keep: JsonValue = None
     #: SHA-256 of the file, or of the table's cells, in hexadecimal.
     source_digest: str
 

@@ -47,7 +47,10 @@ def configs_for(
     shared |= {name: value for name, value in options.items() if value is not None}
     configs: dict[str, Config] = {}
     for party, spec in (_share_bags(tables) if match == "ordered" else tables).items():
-        own = {"output": scratch / party / "out", "protect": None if configs else protect}
+        own: dict[str, Any] = {
+            "output": scratch / party / "out",
+            "protect": None if configs else protect,
+        }
         values: dict[str, Any] = {
             "state": scratch / party / "state",
             "peers": {peer: str(key.public) for peer, key in keys.items() if peer != party},
