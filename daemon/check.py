@@ -38,7 +38,7 @@ class Finding:
 
 
 def examine(path: Path) -> Iterator[Finding]:
-    """Goes on after a failure, as far as the later trials can do without the earlier."""
+    """Goes on after a failure, as far as the later checks can do without the earlier."""
     try:
         config = load_config(path, needs=[])
     except InputError as error:
@@ -68,7 +68,7 @@ def examine(path: Path) -> Iterator[Finding]:
         url = shared_address(config).url
         yield Finding("broker", "ok", f"{url.scheme}://{url.host}:{url.port}{url.raw_path}")
     if problems or key.verdict == "failed":
-        yield Finding("peers", "skipped", f"mend the {'broker' if problems else 'key'} first")
+        yield Finding("peers", "skipped", f"fix the {'broker' if problems else 'key'} first")
         return
     try:
         daemon_is_up, answers = asyncio.run(_ask_peers(config))
@@ -86,9 +86,9 @@ def examine(path: Path) -> Iterator[Finding]:
             yield Finding(f"job {name}", "failed", "it is newer than the daemon. Restart that.")
 
 
-def _attempt(subject: str, trial: Callable[[], str]) -> Finding:
+def _attempt(subject: str, check: Callable[[], str]) -> Finding:
     try:
-        return Finding(subject, "ok", trial())
+        return Finding(subject, "ok", check())
     except Exception as error:
         return Finding(subject, "failed", str(explain(error)))
 

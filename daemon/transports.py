@@ -9,8 +9,9 @@ from twinless.daemon.control.messages import Reply, Request
 OnFrame = Callable[[str, bytes], None]
 #: Sends a reply to whoever made one request, at best effort. It neither blocks nor raises.
 Responder = Callable[[Reply], None]
-#: Returns once the request is in the journal. If it raises, the request is delivered again later.
-OnRequest = Callable[[Request, Responder], Awaitable[None]]
+#: The flag says that this very message may have been delivered before. Returns once the request is
+#: in the journal. If it raises, the request is delivered again later.
+OnRequest = Callable[[Request, Responder, bool], Awaitable[None]]
 
 
 class PeerTransport(Protocol):
@@ -35,6 +36,12 @@ class ControlTransport(Protocol):
 
     async def emit(self, command: bytes) -> bool:
         """Publish one `RemovalCommand`, given as JSON. False if it was not taken; never hangs."""
+
+    async def marker(self, known: str | None) -> str | None:
+        """`known`, unless commands emitted under that marker may be lost: then a new marker.
+
+        Raises `TwinlessError` while it cannot tell.
+        """
 
     async def serve(self, handle: OnRequest) -> None:
         """Take requests, through any outage, until cancelled."""

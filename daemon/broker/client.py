@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Self
 
 from twinless.daemon.broker import topology
@@ -11,7 +11,7 @@ from twinless.daemon.broker.address import control_address
 from twinless.daemon.broker.connection import Connection
 from twinless.daemon.broker.faults import BrokerError, Full
 from twinless.daemon.broker.reconnection import pauses
-from twinless.daemon.control.envelope import TOO_LARGE, Envelope
+from twinless.daemon.control.envelope import TOO_LARGE, Envelope, decode_request
 from twinless.daemon.control.messages import MAX_REQUEST_BYTES, RemovalCommand, Reply, Request
 from twinless.daemon.settings.config import Config
 from twinless.protocol.crypto.hashing import derive
@@ -24,6 +24,8 @@ Notice = Callable[[str], None]
 #: Seconds of silence after which a request is sent again, and between looks at an empty queue.
 QUIET = 3.0
 _POLL = 0.5
+#: Seconds for the daemon to answer a withdrawal.
+WITHDRAWAL_PATIENCE = 10.0
 NO_DAEMON = "the daemon is not up; the request waits in its queue. Start `twinless serve`."
 
 
@@ -44,6 +46,7 @@ class BrokerClient:
         self._envelope = Envelope.of(config, key)
         self._requests = topology.requests(config.name)
         self._replies = topology.replies(config.name)
+        self._presence = topology.presence(config.name)
         self._connections: set[Connection] = set()
         self._shared: Connection | None = None
         self._turn = asyncio.Lock()
@@ -59,16 +62,41 @@ class BrokerClient:
     async def daemon_is_up(self) -> bool:
         """Whether a daemon is reading this party's requests."""
         async with self._borrowed() as connection:
-            _, consumers = await connection.queue_counts(self._requests.queue)
-        return consumers > 0
+            return await connection.declare_small(self._presence) > 0
 
     async def submit(self, request: Request) -> None:
         """Return as soon as the broker has the request, whether or not a daemon is up."""
         body = self._encode(request)
         async with self._borrowed() as connection:
-            await connection.publish_confirmed(
-                self._requests, body, content_type=self._envelope.content_type
-            )
+            await self._publish(connection, body, content_type=self._envelope.content_type)
+
+    async def withdraw(self, request: Request) -> Reply | None:
+        """Take back a request that this program has made, or cancel its run if it has one.
+
+        The daemon's last reply has an `error` if the request never ran, and otherwise the run's
+        report. None means that the daemon is down or silent: the request is out of the queue, and
+        a run that had begun is cancelled when the daemon is back.
+        """
+        withdrawal = Request(
+            request_id=request.request_id,
+            action="withdraw",
+            nonce=request.nonce,
+            expires=request.expires,
+            requested_by=request.requested_by,
+        )
+        await self.submit(withdrawal)
+        last = None
+        if await self.daemon_is_up():
+            with suppress(TimeoutError):
+                async with (
+                    asyncio.timeout(WITHDRAWAL_PATIENCE),
+                    aclosing(self.follow(withdrawal)) as replies,
+                ):
+                    async for reply in replies:
+                        last = last if reply.notice else reply
+        if last is None:
+            await self._take_from_queue(request)
+        return last
 
     async def follow(
         self, request: Request, notice: Notice = _ignore
@@ -78,12 +106,14 @@ class BrokerClient:
         Once the broker has the request, this outwaits restarts of the daemon and of the broker.
         `notice` is told once of each such wait; it gets `NO_DAEMON` if no daemon is consuming.
         """
-        body, tell = self._encode(request), _Teller(notice)
+        body, tell = self._encode(request), _DistinctNotices(notice)
         submitted, waits = False, pauses()
         # A repeat brings the IDs again, if less often: without them, a daemon that had lost its
         # journal would take it for a run on the whole table.
         quiet = QUIET + len(body) / topology.MIB
-        digest = derive("reply topic", self._key.scalar, request.request_id, size=16)
+        digest = derive(
+            "reply topic", self._key.scalar, request.request_id, request.nonce or "", size=16
+        )
         topic = f"{self._replies}.{digest.hex()}"
         while True:
             try:
@@ -92,12 +122,12 @@ class BrokerClient:
                     queue = f"{self._replies}.{secrets.token_hex(16)}"
                     await connection.subscribe(self._replies, topic, queue)
                     while True:
-                        waiting, consumers = await connection.queue_counts(self._requests.queue)
-                        # While anything waits, a copy of ours may be among it.
-                        if not (submitted and waiting):
-                            await connection.publish_confirmed(self._requests, body, reply_to=topic)
+                        up = await connection.declare_small(self._presence) > 0
+                        # One copy is enough for a daemon that is down.
+                        if up or not submitted:
+                            await self._publish(connection, body, reply_to=topic)
                         submitted, waits = True, pauses()
-                        tell(None if consumers else NO_DAEMON)
+                        tell(None if up else NO_DAEMON)
                         while reply := await self._next_reply(connection, request, quiet):
                             tell(reply.notice)
                             yield reply
@@ -118,7 +148,7 @@ class BrokerClient:
         read stay in it, since the fault may lie with this client's key: they raise
         `TwinlessError` after the others or, with `follow`, go to `notice`.
         """
-        route, tell, waits = topology.removals(self._party), _Teller(notice), pauses()
+        route, tell, waits = topology.removals(self._party), _DistinctNotices(notice), pauses()
         unreadable = TwinlessError(
             f"{route.queue} holds messages that are not this party's removal commands. "
             "Use the daemon's configuration and key; if you do, purge the queue."
@@ -152,8 +182,25 @@ class BrokerClient:
                 tell(f"waiting for the broker: {error}")
             await asyncio.sleep(next(waits))
 
+    async def _publish(self, connection: Connection, body: bytes, **properties: str) -> None:
+        exchange = self._requests.exchange
+        await connection.publish_confirmed(exchange, exchange, body, **properties)
+
+    async def _take_from_queue(self, request: Request) -> None:
+        """Closing the connection puts the other requests back, in their order."""
+        wanted = (request.action, request.request_id, request.nonce)
+        async with self._connected() as connection:
+            while delivery := await connection.fetch(self._requests.queue):
+                found = decode_request(self._envelope, delivery.body)
+                if (
+                    isinstance(found, Request)
+                    and (found.action, found.request_id, found.nonce) == wanted
+                ):
+                    await connection.wait(delivery.ack())
+
     def _encode(self, request: Request) -> bytes:
-        json = request.model_dump_json(exclude_none=True).encode()
+        """The nonce stays on `request`, so that sending that object again is a repeat."""
+        json = request.stamp().model_dump_json(exclude_none=True).encode()
         if len(json) > MAX_REQUEST_BYTES:
             raise InputError(TOO_LARGE.text)
         return self._envelope.wrap("request", json)
@@ -178,7 +225,11 @@ class BrokerClient:
                 "cannot read the daemon's reply. Use the daemon's own key and version of twinless."
             ) from None
         # The broker could pass off another request's reply as this one's.
-        return reply if reply.request_id == request.request_id else None
+        return (
+            reply
+            if (reply.request_id, reply.nonce) == (request.request_id, request.nonce)
+            else None
+        )
 
     async def _open(self) -> Connection:
         connection = await Connection(self._address, f"twinless.{self._party}.client").__aenter__()
@@ -220,7 +271,7 @@ class BrokerClient:
                 raise
 
 
-class _Teller:
+class _DistinctNotices:
     """Passes a notice on unless it was also the last."""
 
     def __init__(self, notice: Notice) -> None:

@@ -5,7 +5,6 @@ open another connection.
 """
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Self, TypeVar, cast
@@ -16,8 +15,16 @@ from aiormq.connection import TransportFactory
 from yarl import URL
 
 from twinless.daemon.broker.address import Address
-from twinless.daemon.broker.faults import BrokerError, Invalid, Refused, alarm, diagnose
-from twinless.daemon.broker.topology import MIB, Route
+from twinless.daemon.broker.faults import (
+    BrokerError,
+    Invalid,
+    Refused,
+    alarm,
+    diagnose,
+    not_classic,
+)
+from twinless.daemon.broker.library_logs import quiet_context
+from twinless.daemon.broker.topology import MIB, SMALL_QUEUE, Route
 from twinless.daemon.broker.wire import CleanReader
 
 T = TypeVar("T")
@@ -27,10 +34,6 @@ Delivery = AbstractIncomingMessage
 ANSWER_PATIENCE = 10.0
 CLOSE_PATIENCE = 1.0
 _HEARTBEAT = 15
-
-# The libraries log a traceback for each failed attempt and, when debugging, messages' contents.
-for _library in ("aio_pika", "aiormq"):
-    logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
 
 
 class Connection(TransportFactory):
@@ -146,21 +149,43 @@ class Connection(TransportFactory):
 
         return await self._ask(run())
 
-    async def queue_counts(self, queue: str) -> tuple[int, int]:
-        """The numbers of waiting messages and of consumers."""
-        found = await self._ask(self._channel.declare_queue(queue, passive=True))
-        result = found.declaration_result
-        return result.message_count or 0, result.consumer_count or 0
+    async def declare_small(self, queue: str) -> int:
+        """Create the queue if it is missing, and return the number of its consumers."""
+        found = await self.attempt(
+            lambda channel: channel.declare_queue(queue, durable=True, arguments=SMALL_QUEUE)
+        )
+        return found.declaration_result.consumer_count or 0
+
+    async def test_consume(self, queue: str) -> None:
+        """Prove that the queue can be read and is a classic one, without taking a message.
+
+        A quorum queue drops a message that was delivered too often, and lets two daemons share it.
+        """
+
+        async def consume(channel: AbstractChannel) -> None:
+            found = await channel.get_queue(queue, ensure=False)
+            await found.consume(_leave, arguments={"x-stream-offset": "next"})
+
+        # RabbitMQ checks the permission and the queue. Then it refuses the argument, or for a
+        # stream the lack of a prefetch count, in words that name the queue's type.
+        try:
+            await self.attempt(consume)
+        except Invalid as error:
+            for kind, words in (("quorum", "rabbit_quorum_queue"), ("stream", "prefetch count")):
+                if words in str(error):
+                    raise not_classic(self.address, queue, kind) from None
 
     async def test_publish(self, exchange: str, outwait_alarm: bool = False) -> None:
         """Prove that publishing works, with a message that is routed nowhere."""
         publish = self._publish(exchange, "", aio_pika.Message(b""), mandatory=False)
         await (self.wait(publish) if outwait_alarm else self._confirmed(publish, 0))
 
-    async def publish_confirmed(self, route: Route, body: bytes, **properties: Any) -> None:
+    async def publish_confirmed(
+        self, exchange: str, key: str, body: bytes, **properties: Any
+    ) -> None:
         """Return once the queue holds `body`, persistently. After an error it still may."""
         message = aio_pika.Message(body, delivery_mode=2, **properties)
-        publish = self._publish(route.exchange, route.exchange, message, mandatory=True)
+        publish = self._publish(exchange, key, message, mandatory=True)
         await self._confirmed(publish, len(body))
 
     async def stop_confirming(self) -> None:
@@ -172,13 +197,17 @@ class Connection(TransportFactory):
         await self.wait(self._publish(exchange, key, message, mandatory=False))
 
     async def consume(self, queue: str, prefetch: int) -> None:
-        """Become the queue's only consumer; `receive` then gives its messages, in order."""
+        """Become the queue's only consumer; `receive` then gives its messages, in order.
+
+        A `prefetch` of 0 sets no limit.
+        """
+        await self.test_consume(queue)
         await self._ask(self._channel.set_qos(prefetch_count=prefetch))
         await self._consume(await self._channel.get_queue(queue, ensure=False), no_ack=False)
 
     async def subscribe(self, exchange: str, key: str, queue: str) -> None:
         """Have `receive` give what is sent under `key`, through a queue that ends with us."""
-        limits: dict[str, Any] = {"x-max-length": 1000}
+        limits: dict[str, Any] = {"x-queue-type": "classic", "x-max-length": 1000}
         mine = await self._ask(self._channel.declare_queue(queue, exclusive=True, arguments=limits))
         await self._ask(mine.bind(exchange, key))
         await self._consume(mine, no_ack=True)
@@ -237,8 +266,12 @@ class Connection(TransportFactory):
         self.fail(error)
 
 
+async def _leave(_: object) -> None:
+    """A message that is not acknowledged goes back to its queue."""
+
+
 def _started(work: Awaitable[T]) -> asyncio.Future[T]:
     """A task whose failure asyncio does not report if nobody waits for it any more."""
-    task = asyncio.ensure_future(work)
+    task: asyncio.Future[T] = quiet_context().run(asyncio.ensure_future, work)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
     return task

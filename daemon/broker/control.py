@@ -1,6 +1,7 @@
 """Requests in, replies and removal commands out, over RabbitMQ."""
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,7 +10,8 @@ import structlog
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import control_address
 from twinless.daemon.broker.connection import ANSWER_PATIENCE, Connection, Delivery
-from twinless.daemon.broker.faults import BrokerError, Full
+from twinless.daemon.broker.faults import BrokerError, Denied, Full
+from twinless.daemon.broker.marker import Marker
 from twinless.daemon.broker.reconnection import Reconnector, SendQueue, run_connections
 from twinless.daemon.broker.wire import OVERSIZED
 from twinless.daemon.control.envelope import (
@@ -28,6 +30,8 @@ from twinless.protocol.crypto.identity import SecretKey
 _PREFETCH = 8
 #: Seconds before a request that the handler could not take comes again.
 RETRY_PAUSE = 2.0
+#: Seconds between looks at the marker over one connection. A new connection looks at once.
+MARKER_INTERVAL = 10.0
 
 log = structlog.get_logger()
 
@@ -58,7 +62,7 @@ class _ReplyAddress:
 
 
 class BrokerControl:
-    """A `ControlTransport` with a line each for requests, replies and removal commands."""
+    """A `ControlTransport` with a connection each for requests, replies and removal commands."""
 
     def __init__(self, config: Config, key: SecretKey) -> None:
         self._reconnector = Reconnector(control_address(config))
@@ -66,6 +70,8 @@ class BrokerControl:
         self._requests = topology.requests(config.name)
         self._removals = topology.removals(config.name)
         self._replies = topology.replies(config.name)
+        self._presence = topology.presence(config.name)
+        self._marker, self._next_marker_check = Marker(config.name), 0.0
         self._send_queue = SendQueue(32 * topology.MIB)
         self._emitter: Connection | None = None
         self._tried = asyncio.Event()
@@ -81,15 +87,12 @@ class BrokerControl:
         return not self._tried.is_set()
 
     async def emit(self, command: bytes) -> bool:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._tried.wait(), ANSWER_PATIENCE)
-        connection = self._emitter
-        if not connection or connection.lost or connection.blocked:
+        if not (connection := await self._usable_emitter()):
             return False
-        body = self._envelope.wrap("removal", command)
+        exchange, body = self._removals.exchange, self._envelope.wrap("removal", command)
         try:
             await connection.publish_confirmed(
-                self._removals, body, content_type=self._envelope.content_type
+                exchange, exchange, body, content_type=self._envelope.content_type
             )
         except Full:
             if not self._full:
@@ -102,14 +105,38 @@ class BrokerControl:
         self._full = False
         return True
 
+    async def marker(self, known: str | None) -> str | None:
+        if not (connection := await self._usable_emitter()):
+            raise BrokerError(f"{self._reconnector.address} takes no removal commands now.")
+        if time.monotonic() < self._next_marker_check:
+            return known
+        try:
+            found = await self._marker.renew(connection, known)
+        except BrokerError as error:
+            connection.fail(error)
+            raise
+        if found == known:  # a new marker counts only once the caller has stored it
+            self._next_marker_check = time.monotonic() + MARKER_INTERVAL
+        return found
+
     async def serve(self, handle: OnRequest) -> None:
-        lines = [self._take_requests(handle), self._send_replies(), self._hold_emitter()]
-        await run_connections(lines, [self._send_queue])
+        loops = [self._take_requests(handle), self._send_replies(), self._hold_emitter()]
+        await run_connections(loops, [self._send_queue])
+
+    async def _usable_emitter(self) -> Connection | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(ANSWER_PATIENCE):
+                await self._tried.wait()
+        connection = self._emitter
+        return None if not connection or connection.lost or connection.blocked else connection
 
     async def _take_requests(self, handle: OnRequest) -> None:
         async def prepare(connection: Connection) -> None:
             await connection.declare(self._requests)
             await connection.consume(self._requests.queue, _PREFETCH)
+            with suppress(Denied):  # then twinless's own clients cannot be used here either
+                await connection.declare_small(self._presence)
+                await connection.consume(self._presence, _PREFETCH)
 
         async def work(connection: Connection) -> None:
             retries: set[asyncio.Task[None]] = set()
@@ -137,10 +164,11 @@ class BrokerControl:
         request = await self._decode(delivery)
         if isinstance(request, Refusal):
             log.warning("request_dropped", why=request.why)
-            respond(Reply(request_id=request.request_id, final=True, error=request.text))
+            named = request.request_id
+            respond(Reply(request_id=named, nonce=request.nonce, final=True, error=request.text))
             return True
         try:
-            await handle(request, respond)
+            await handle(request, respond, bool(delivery.redelivered))
         except Exception as error:  # its text could quote the request
             log.error("request_postponed", error=type(error).__name__)
             return False
@@ -162,7 +190,9 @@ class BrokerControl:
     async def _hold_emitter(self) -> None:
         async def prepare(connection: Connection) -> None:
             await connection.declare(self._removals)
-            self._emitter = connection
+            with suppress(Denied):  # the daemon need not be allowed to read its commands
+                await connection.test_consume(self._removals.queue)
+            self._emitter, self._next_marker_check = connection, 0.0
             self._tried.set()
             await connection.test_publish(self._removals.exchange, outwait_alarm=True)
 

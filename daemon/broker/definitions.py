@@ -1,7 +1,8 @@
 """Least-privilege RabbitMQ definitions, for `load_definitions` or `rabbitmqctl import_definitions`.
 
 A party's user is named after it. It may publish to its own outgoing exchanges and consume from
-its own queues. All that it may create are the queues on which its clients await replies.
+its own queues. All that it may create are the queues on which its clients await replies, and its
+daemon's marker and presence queue, which have names of the same form.
 """
 
 import base64
@@ -112,8 +113,22 @@ def _shovel_target(peer: str, address: str, login: tuple[str, str], vhost: str) 
     url = split_url(address, f"the broker of {peer}").with_user(login[0]).with_password(login[1])
     options = dict(url.query)
     if url.scheme == "amqps":
+        if not options.get("cacertfile"):
+            raise InputError(
+                f"the broker of {peer} has no `cacertfile`, so the shovel could not verify it. Add "
+                "?cacertfile=FILE with the path of its authority's certificate on your broker's "
+                "machine, such as /etc/ssl/certs/ca-certificates.crt."
+            )
+        # Erlang compares this name with the certificate's as plain text, so a wildcard certificate
+        # needs its own name here. With "disable" it would accept any.
+        name = options.pop("server_name_indication", url.host or "")
+        if name == "disable":
+            raise InputError(
+                f"the broker of {peer} has server_name_indication=disable, which accepts any "
+                "host's certificate. Give the name that is in its certificate, or leave it out."
+            )
         # Left to itself, a shovel may accept any certificate.
-        options |= {"verify": "verify_peer", "server_name_indication": url.host or ""}
+        options |= {"verify": "verify_peer", "server_name_indication": name}
     if url.path == "/":
         url = url.with_path(_quoted(vhost), encoded=True)
     return str(url.with_query(options))

@@ -20,6 +20,14 @@ class Refused(BrokerError):
     """The broker refused one command and closed its channel."""
 
 
+class Denied(Refused):
+    """The user lacks the permission."""
+
+
+class Missing(Refused):
+    """There is no such queue or exchange."""
+
+
 class Invalid(Refused):
     """The command was allowed, but its arguments did not fit."""
 
@@ -35,6 +43,13 @@ def alarm(address: Address) -> BrokerError:
     )
 
 
+def not_classic(address: Address, queue: str, kind: str) -> Refused:
+    return Refused(
+        f"{queue} on {address} is a {kind} queue, and twinless works only with classic queues. "
+        f"Take its messages and delete it. {_LOAD}"
+    )
+
+
 def diagnose(address: Address, error: BaseException | None, connected: bool) -> BrokerError:
     """Translate what the AMQP library raised, while logging in or after it."""
     if isinstance(error, BrokerError):
@@ -47,7 +62,8 @@ def diagnose(address: Address, error: BaseException | None, connected: bool) -> 
             "Stop it, or give each party a name of its own."
         )
     if isinstance(error, amqp.ChannelAccessRefused | amqp.ChannelNotFoundEntity):
-        return Refused(f'{address} said "{_words(error)}". {_LOAD} {_CONTROL}')
+        kind = Denied if isinstance(error, amqp.ChannelAccessRefused) else Missing
+        return kind(f'{address} said "{_words(error)}". {_LOAD} {_CONTROL}')
     if isinstance(error, amqp.ChannelPreconditionFailed):
         return Invalid(f'{address} said "{_words(error)}". Have its operator check its limits.')
     if isinstance(error, amqp.PublishError):
@@ -70,8 +86,8 @@ def _no_login(address: Address, error: BaseException | None) -> str:
         error = error.__cause__
     if isinstance(error, ssl.SSLCertVerificationError):
         return (
-            f"{address} showed a certificate that cannot be trusted: {error.verify_message}. "
-            "Set tls.ca to its authority, and use the host name that is in the certificate."
+            f"{address} showed a certificate that cannot be trusted: "
+            f"{error.verify_message.rstrip('.')}. {_certificate_remedy(error.verify_code)}"
         )
     if isinstance(error, ssl.SSLError | EOFError | ConnectionResetError | BrokenPipeError):
         if address.context:
@@ -85,6 +101,20 @@ def _no_login(address: Address, error: BaseException | None) -> str:
     else:
         cause = "no answer in AMQP"
     return f"cannot reach {address}: {cause}. Start it, or correct {setting}."
+
+
+def _certificate_remedy(code: int) -> str:
+    """By OpenSSL's X509_V_ERR number."""
+    if code in (9, 10):  # not yet valid, expired
+        return "Check this machine's clock, or have the broker's operator renew the certificate."
+    if code in (62, 64):  # another host name, another IP address
+        return "Use the host name that is in the certificate."
+    if 78 <= code <= 94:  # the checks of X509_V_FLAG_X509_STRICT
+        return (
+            "The certificate or its authority's breaks a rule of RFC 5280, which Python checks "
+            "from 3.13 on. Have it issued again; `openssl verify -x509_strict` shows the faults."
+        )
+    return "Set tls.ca to its authority."
 
 
 def _words(error: BaseException) -> str:

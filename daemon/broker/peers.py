@@ -1,5 +1,7 @@
 """Frames between parties, over RabbitMQ."""
 
+from collections.abc import Callable
+
 import structlog
 
 from twinless.daemon.broker import topology
@@ -21,7 +23,7 @@ log = structlog.get_logger()
 
 
 class BrokerPeers:
-    """A `PeerTransport` with two lines for each peer. The layer above sends again what is lost."""
+    """A `PeerTransport` with two connections for each peer. The protocol resends what is lost."""
 
     def __init__(self, config: Config) -> None:
         self._me = config.name
@@ -38,9 +40,21 @@ class BrokerPeers:
             send_queue.put(exchange, exchange, frame)
 
     async def serve(self, handle: OnFrame) -> None:
-        lines = [self._send_to(peer) for peer in self._send_queues]
-        lines += [self._receive_from(peer, handle) for peer in self._send_queues]
-        await run_connections(lines, self._send_queues.values())
+        def take(peer: str, frame: bytes) -> bool:
+            handle(peer, frame)
+            return True
+
+        await self._serve(take, _PREFETCH)
+
+    async def serve_some(self, take: Callable[[str, bytes], bool]) -> None:
+        """Like `serve`, but a frame for which `take` says False stays in its queue, in order."""
+        # Such frames are held until the end, and any number of them may come before a wanted one.
+        await self._serve(take, prefetch=0)
+
+    async def _serve(self, take: Callable[[str, bytes], bool], prefetch: int) -> None:
+        loops = [self._send_to(peer) for peer in self._send_queues]
+        loops += [self._receive_from(peer, take, prefetch) for peer in self._send_queues]
+        await run_connections(loops, self._send_queues.values())
 
     async def _send_to(self, peer: str) -> None:
         route, send_queue = topology.frames(self._me, peer), self._send_queues[peer]
@@ -50,23 +64,25 @@ class BrokerPeers:
             await connection.test_publish(route.exchange, outwait_alarm=True)
 
         await self._reconnector.keep(
-            route.exchange, prepare, send_queue.drain, on_fault=send_queue.shut
+            route.exchange, prepare, send_queue.drain, on_fault=send_queue.close
         )
 
-    async def _receive_from(self, peer: str, handle: OnFrame) -> None:
+    async def _receive_from(
+        self, peer: str, take: Callable[[str, bytes], bool], prefetch: int
+    ) -> None:
         route = topology.frames(peer, self._me)
 
         async def prepare(connection: Connection) -> None:
             await connection.declare(route)
-            await connection.consume(route.queue, _PREFETCH)
+            await connection.consume(route.queue, prefetch)
 
         async def work(connection: Connection) -> None:
             while True:
                 delivery = await connection.receive()
                 if delivery.type == OVERSIZED:
                     log.warning("frame_dropped", peer=peer, why=OVERSIZED)
-                else:
-                    handle(peer, delivery.body)
+                elif not take(peer, delivery.body):
+                    continue
                 await connection.wait(delivery.ack())
 
         await self._reconnector.keep(route.queue, prepare, work, max_body=MAX_FRAME_BYTES)

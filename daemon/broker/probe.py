@@ -2,20 +2,17 @@
 
 import secrets
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
-
-from aio_pika.abc import AbstractChannel
 
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.address import Address, control_address, shared_address
 from twinless.daemon.broker.connection import Connection
-from twinless.daemon.broker.faults import BrokerError, Invalid, Refused
+from twinless.daemon.broker.faults import BrokerError, Refused
 from twinless.daemon.broker.topology import Route
 from twinless.daemon.settings.config import Config
 from twinless.protocol.errors import InputError
 
-Trial = Callable[[Connection], Awaitable[None]]
+Check = Callable[[Connection], Awaitable[None]]
 
 
 async def probe_broker(config: Config) -> list[str]:
@@ -23,11 +20,11 @@ async def probe_broker(config: Config) -> list[str]:
     well. Like a daemon, this creates the queues that are missing where it may.
     """
     me = config.name
-    shared: list[Trial] = []
+    shared: list[Check] = []
     for peer in config.peers:
         shared.append(partial(_try_sending, topology.frames(me, peer)))
         shared.append(partial(_try_reading, topology.frames(peer, me)))
-    control: list[Trial] = [partial(_try_replies, topology.replies(me))]
+    control: list[Check] = [partial(_try_replies, topology.replies(me))]
     for route in (topology.requests(me), topology.removals(me)):
         control += [partial(_try_sending, route), partial(_try_reading, route)]
     try:
@@ -37,19 +34,19 @@ async def probe_broker(config: Config) -> list[str]:
             plan = [(shared_address(config), shared + control)]
     except InputError as error:
         return [str(error)]
-    problems = [problem for address, trials in plan for problem in await _try(address, trials)]
+    problems = [problem for address, checks in plan for problem in await _try(address, checks)]
     return list(dict.fromkeys(problems))
 
 
-async def _try(address: Address, trials: list[Trial]) -> list[str]:
+async def _try(address: Address, checks: list[Check]) -> list[str]:
     problems: list[str] = []
     while True:
         try:
             async with Connection(address, "twinless.check") as connection:
-                while trials:
-                    await trials.pop(0)(connection)
+                while checks:
+                    await checks.pop(0)(connection)
             return problems
-        except Refused as error:  # it cost the connection, but the other trials may pass
+        except Refused as error:  # it cost the connection, but the other checks may pass
             problems.append(str(error))
         except BrokerError as error:
             return [*problems, str(error)]
@@ -61,14 +58,8 @@ async def _try_sending(route: Route, connection: Connection) -> None:
 
 
 async def _try_reading(route: Route, connection: Connection) -> None:
-    async def consume(channel: AbstractChannel) -> None:
-        queue = await channel.get_queue(route.queue, ensure=False)
-        await queue.consume(_leave, arguments={"x-priority": "none"})
-
     await connection.declare(route)
-    # RabbitMQ checks the permission and the queue before it finds that the priority is no number.
-    with suppress(Invalid):
-        await connection.attempt(consume)
+    await connection.test_consume(route.queue)
 
 
 async def _try_replies(exchange: str, connection: Connection) -> None:
@@ -76,7 +67,3 @@ async def _try_replies(exchange: str, connection: Connection) -> None:
     await connection.test_publish(exchange)
     queue = f"{exchange}.{secrets.token_hex(16)}"
     await connection.subscribe(exchange, queue, queue)
-
-
-async def _leave(_: object) -> None:
-    """A message that is not acknowledged goes back to its queue."""

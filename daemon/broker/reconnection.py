@@ -1,7 +1,7 @@
 """Connections that come back by themselves.
 
-A line is one connection with one job. An alarm stalls every connection that publishes, and a
-missing queue concerns one peer, so lines share nothing but their log.
+Each connection has one job. An alarm stalls every connection that publishes, and a missing queue
+concerns one peer, so connections share nothing but their log.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ def pauses() -> Iterator[float]:
 
 
 class Reconnector:
-    """Some lines to one broker, and what is wrong with them."""
+    """Some connections to one broker, and what is wrong with them."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -40,18 +40,18 @@ class Reconnector:
     def trouble(self) -> str | None:
         return next(iter(self._troubles.values()), None)
 
-    def note(self, line: str, trouble: str | None) -> None:
-        """Record a line's state. Trouble that repeats, or that several lines share, logs once."""
+    def note(self, name: str, trouble: str | None) -> None:
+        """Record a connection's state. Trouble that repeats, or that several share, logs once."""
         if trouble:
             if trouble not in self._troubles.values():
                 log.warning("broker_trouble", trouble=trouble)
-            self._troubles[line] = trouble
-        elif self._troubles.pop(line, None) and not self._troubles:
+            self._troubles[name] = trouble
+        elif self._troubles.pop(name, None) and not self._troubles:
             log.info("broker_recovered")
 
     async def keep(
         self,
-        line: str,
+        name: str,
         prepare: Callable[[Connection], Awaitable[None]],
         work: Callable[[Connection], Awaitable[None]],
         on_fault: Callable[[], None] = lambda: None,
@@ -60,20 +60,20 @@ class Reconnector:
         """Connect, `prepare` and `work`, and after any fault do so again, until cancelled."""
 
         def on_block(blocked: bool) -> None:
-            self.note(line, str(alarm(self.address)) if blocked else None)
+            self.note(name, str(alarm(self.address)) if blocked else None)
 
         waits = pauses()
         while True:
             try:
                 async with Connection(
-                    self.address, line, on_block=on_block, **options
+                    self.address, name, on_block=on_block, **options
                 ) as connection:
                     await prepare(connection)
-                    self.note(line, None)
+                    self.note(name, None)
                     waits = pauses()
                     await work(connection)
             except BrokerError as error:
-                self.note(line, str(error))
+                self.note(name, str(error))
                 on_fault()
             await asyncio.sleep(next(waits))
 
@@ -96,7 +96,7 @@ class SendQueue:
             self._empty.clear()
             self._filled.set()
 
-    def shut(self) -> None:
+    def close(self) -> None:
         """Drop what waits, and whatever comes before the next `drain`."""
         self._open = False
         while self._waiting:
@@ -128,10 +128,10 @@ def _weight(body: bytes) -> int:
 
 
 async def run_connections(
-    lines: Iterable[Awaitable[None]], send_queues: Iterable[SendQueue]
+    loops: Iterable[Awaitable[None]], send_queues: Iterable[SendQueue]
 ) -> None:
-    """Run until cancelled; then give what waits in the backlogs a moment to leave."""
-    tasks: list[asyncio.Future[None]] = [asyncio.ensure_future(line) for line in lines]
+    """Run until cancelled; then give what waits in the send queues a moment to leave."""
+    tasks: list[asyncio.Future[None]] = [asyncio.ensure_future(loop) for loop in loops]
     tasks.append(asyncio.get_running_loop().create_future())  # a party may have no peers yet
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)

@@ -1,8 +1,11 @@
 """The exchanges and queues. A party's name holds no dot, so no two of them can collide."""
 
 from dataclasses import dataclass
+from typing import Any
 
 MIB = 2**20
+#: For a queue that exists only to be looked at.
+SMALL_QUEUE: dict[str, Any] = {"x-queue-type": "classic", "x-max-length": 1}
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,12 @@ def removals(party: str) -> Route:
 def replies(party: str) -> str:
     """An exchange. Its routing keys, and the queues of waiting clients, extend its name."""
     return f"twinless.{party}.replies"
+
+
+def presence(party: str) -> str:
+    """A queue without messages, whose consumer is the party's daemon.
+
+    Some versions of RabbitMQ count a queue's consumers only for a user who may configure it. This
+    name is one that a reply queue could have, so the party may.
+    """
+    return f"{replies(party)}.0"

@@ -13,7 +13,9 @@ from twinless.protocol.crypto.identity import SecretKey
 
 Kind = Literal["request", "reply", "removal"]
 
-_VERSION = b"\x01"
+_VERSION = b"\x02"
+#: Version 1 had no nonce or expiry in a request. Its removal commands may still wait in a queue.
+_READABLE = {"request": [_VERSION], "reply": [_VERSION], "removal": [b"\x01", _VERSION]}
 #: The largest request as it travels.
 MAX_ENVELOPE_BYTES = MAX_REQUEST_BYTES + 64
 
@@ -41,9 +43,9 @@ class Envelope:
         """Raises ValueError unless this party wrapped `body`, as this kind of message."""
         if not self.key:
             return body
-        if not body.startswith(_VERSION):
+        if body[:1] not in _READABLE[kind]:
             raise ValueError("not sealed, or in another version")
-        return unseal(self._key_for(self.key, kind), body[1:], _VERSION)
+        return unseal(self._key_for(self.key, kind), body[1:], body[:1])
 
     def _key_for(self, key: SecretKey, kind: Kind) -> bytes:
         return derive("control key", key.scalar, self.party, kind)
@@ -58,6 +60,7 @@ class Refusal:
     #: For whoever sent them; it may name their fields.
     text: str
     request_id: str = ""
+    nonce: str | None = None
 
 
 TOO_LARGE = Refusal(
@@ -65,7 +68,8 @@ TOO_LARGE = Refusal(
 )
 _UNAUTHENTIC = Refusal(
     "unauthentic",
-    "the request is not sealed with this party's key. Plain JSON needs a `control_broker`.",
+    "the request is not sealed with this party's key, or by this version of twinless. "
+    "Plain JSON needs a `control_broker`.",
 )
 
 
@@ -73,6 +77,7 @@ class _Named(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     request_id: str = Field(max_length=200)
+    nonce: str | None = Field(default=None, max_length=64)
 
 
 def decode_request(envelope: Envelope, body: bytes) -> Request | Refusal:
@@ -84,13 +89,21 @@ def decode_request(envelope: Envelope, body: bytes) -> Request | Refusal:
     if len(json) > MAX_REQUEST_BYTES:
         return TOO_LARGE
     try:
-        return Request.model_validate_json(json)
+        request = Request.model_validate_json(json)
     except ValidationError as error:
-        text = f"the request is not valid: {_first_fault(error)}. See docs/messages.md."
+        return _malformed(json, _first_fault(error))
+    if envelope.key and not (request.nonce and request.expires):
+        return _malformed(json, "a sealed request needs `nonce` and `expires`")
+    return request
+
+
+def _malformed(json: bytes, fault: str) -> Refusal:
+    text = f"the request is not valid: {fault}. See docs/messages.md."
     try:
-        return Refusal("malformed", text, _Named.model_validate_json(json).request_id)
+        named = _Named.model_validate_json(json)
     except ValidationError:
         return Refusal("malformed", text)
+    return Refusal("malformed", text, named.request_id, named.nonce)
 
 
 def _first_fault(error: ValidationError) -> str:

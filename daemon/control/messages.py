@@ -23,7 +23,7 @@ _RowId = Annotated[str | Annotated[list[str], Field(fail_fast=True)], AfterValid
 
 
 class Request(BaseModel):
-    """Asks the daemon to do something. Sent again, a request gets the same answer."""
+    """Asks the daemon to do something. With the same nonce, it gets the same answer again."""
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, coerce_numbers_to_str=True)
 

@@ -82,11 +82,10 @@ def next_due(db: sqlite3.Connection, limit: int) -> list[tuple[int, bytes]]:
     return [(number, command.model_dump_json().encode()) for number, command in found]
 
 
-def note_sent(db: sqlite3.Connection, numbers: Iterable[int]) -> None:
-    now = clock.now().timestamp()
-    db.executemany(
+def note_sent(db: sqlite3.Connection, number: int) -> None:
+    db.execute(
         "UPDATE deliveries SET due = 0, first_sent = coalesce(first_sent, ?) WHERE number = ?",
-        ((now, number) for number in numbers),
+        (clock.now().timestamp(), number),
     )
 
 

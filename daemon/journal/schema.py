@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
-from twinless.daemon.journal import commands, consent, record, transactions, version_1
+from twinless.daemon.journal import commands, consent, record, requests, transactions, version_1
 from twinless.daemon.journal.stored import JOURNAL_VERSION, version_of
 
 _VERSION_1 = (
@@ -36,6 +36,7 @@ def upgrade(database: sqlite3.Connection, state: Path) -> None:
 
 def _to_version_2(database: sqlite3.Connection, state: Path) -> None:
     """Each module of the journal adds its own tables."""
+    requests.create_tables(database)  # first: it reads the runs as version 1 wrote them
     commands.create_tables(database)
     for statement in (*transactions.SCHEMA, *record.SCHEMA, *consent.SCHEMA):
         database.execute(statement)

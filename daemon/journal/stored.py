@@ -27,8 +27,6 @@ class Entry(BaseModel):
     parties: tuple[str, ...]
     checkpoint: Checkpoint = Checkpoint()
     costs: dict[str, StageCost] = {}
-    #: Tells a repeat of the request from a different one with the same ID.
-    ids_digest: str | None = None
     #: The database table that the commit changes, if any.
     deletes_from: str | None = None
 

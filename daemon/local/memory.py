@@ -1,4 +1,4 @@
-"""The daemon's two ports in memory, for parties that share a process."""
+"""The daemon's two transports in memory, for parties that share a process."""
 
 import asyncio
 from collections import defaultdict
@@ -59,6 +59,9 @@ class MemoryControl:
         self._on_command(command)
         return True
 
+    async def marker(self, known: str | None) -> str | None:
+        return known  # nothing is lost on the way
+
     async def serve(self, handle: OnRequest) -> None:
         while True:
-            await handle(*await self._requests.get())
+            await handle(*await self._requests.get(), False)

@@ -21,8 +21,8 @@ class Actions:
         self._services, self._config, self._journal = services, services.config, services.journal
         self._runs = runs
 
-    async def start(self, request: Request, named: bytes | None, digest: str | None = None) -> str:
-        """`named` are the request's IDs as JSON, and `digest` is a keyed hash of that."""
+    async def start(self, request: Request, named: bytes | None) -> str:
+        """`named` are the request's IDs as JSON."""
         me, name, undoes = self._config.name, request.job or "", None
         if request.action == "undo":
             undone = (await self._journal.by_name(request.run or "")).report
@@ -51,9 +51,7 @@ class Actions:
             terms=dict(terms_of(me, job).plain().items()),
             created=clock.now(),
         )
-        entry = Entry(
-            report=report, parties=job.parties, ids_digest=digest, deletes_from=job.deletes_from
-        )
+        entry = Entry(report=report, parties=job.parties, deletes_from=job.deletes_from)
         await self._journal.save(entry, named)
         self._services.log.info("request accepted", run=report.run, job=report.job)
         self._runs.lead(entry)

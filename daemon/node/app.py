@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from structlog.typing import FilteringBoundLogger
 
 from twinless.daemon.journal.writer import Journal
+from twinless.daemon.node.actions import Actions
 from twinless.daemon.node.probes import Prober
 from twinless.daemon.node.requests import RequestHandler
 from twinless.daemon.node.router import FrameRouter
@@ -51,7 +52,8 @@ async def running(
         await runs.resume()
         tasks.create_task(transport.serve(router.take))
         tasks.create_task(router.serve())
-        tasks.create_task(control.serve(RequestHandler(services, runs, prober, tasks, key).handle))
+        requests = RequestHandler(services, runs, Actions(services, runs), prober, tasks, key)
+        tasks.create_task(control.serve(requests.handle))
         tasks.create_task(outbox.serve())
         yield
         for _ in range(_GRACE_SECONDS * 20):

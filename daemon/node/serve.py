@@ -59,17 +59,16 @@ async def serve(config: Config) -> None:
 
 
 async def ask_peers(config: Config) -> list[PeerFinding]:
-    """Probe the peers in the daemon's stead. It must not be running: this reads its queues."""
+    """Probe the peers while the daemon is down. Frames of runs stay in the queues for it."""
     keyring, transport = keyring_for(config, load_key(config)), BrokerPeers(config)
     prober = Prober(config, keyring, transport.send)
 
-    def take(peer: str, frame: bytes) -> None:
+    def take(peer: str, frame: bytes) -> bool:
         inbound, notice = inspect_frame(keyring, peer, frame)
         if notice:
             transport.send(peer, notice)
-        if inbound:
-            prober.take(inbound)
+        return inbound is not None and prober.take(inbound)
 
     async with background() as tasks:
-        tasks.create_task(transport.serve(take))
+        tasks.create_task(transport.serve_some(take))
         return await prober.ask_all()

@@ -1,4 +1,7 @@
-"""Moves removal commands from the journal to the party's queue, at least once and in order."""
+"""Moves removal commands from the journal to the party's queue, at least once and in order.
+
+When the broker has lost its data, the commands of the last 30 days are sent again.
+"""
 
 import asyncio
 from contextlib import suppress
@@ -15,7 +18,7 @@ _BATCH = 16
 #: Another process may release commands, and a queue may get room, without telling the outbox.
 _POLL_SECONDS = 2
 #: How long a run waits for its commands to go out before it reports its end regardless.
-_COURTESY_SECONDS = 3
+_FLUSH_SECONDS = 3
 
 
 class Outbox:
@@ -29,44 +32,52 @@ class Outbox:
         self._journal, self._control, self._monitor, self._log = journal, control, monitor, log
         self._filled = asyncio.Event()
         self._tried = asyncio.Event()
-        self._stuck = False
 
     async def flush(self) -> None:
         """Send what the journal holds. Commands that cannot go now are left there."""
         self._tried.clear()
         self._filled.set()
         with suppress(TimeoutError):
-            async with asyncio.timeout(_COURTESY_SECONDS):
+            async with asyncio.timeout(_FLUSH_SECONDS):
                 await self._tried.wait()
 
     async def serve(self) -> None:
+        stuck = False
         while True:
             self._filled.clear()
-            stuck = not await self._drain()
-            if stuck and not self._stuck:
-                self._log.warning("removal commands wait in the journal until their queue has room")
-            self._stuck = stuck
+            with suppress(TwinlessError):  # the transport and the runs report their own faults
+                await self._check_marker()
+                await self._send_due()
+            with suppress(TwinlessError):
+                waiting = await self._count_due()
+                was_stuck, stuck = stuck, waiting > 0 and not self._filled.is_set()
+                if stuck and not was_stuck:
+                    self._log.warning("removal commands wait in the journal for the broker")
             if not self._filled.is_set():
                 self._tried.set()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await self._filled.wait()
 
-    async def _drain(self) -> bool:
-        try:
-            while True:
-                waiting = await self._journal.transaction(commands.count_due)
-                self._monitor.outbox(waiting)
-                if not waiting:
-                    return True
-                batch = await self._journal.transaction(commands.next_due, _BATCH)
-                sent = []
-                for number, command in batch:
-                    if not await self._control.emit(command):
-                        break
-                    sent.append(number)
-                await self._journal.transaction(commands.note_sent, sent)
-                if len(sent) < len(batch):
-                    return False
-        except TwinlessError:
-            return False
+    async def _check_marker(self) -> None:
+        known = await self._journal.transaction(commands.marker)
+        found = await self._control.marker(known)
+        if found and found != known:
+            again = await self._journal.transaction(commands.replace_marker, found)
+            if again:
+                self._log.warning(
+                    "the broker lost its data; sending commands again", commands=again
+                )
+
+    async def _send_due(self) -> None:
+        while batch := await self._journal.transaction(commands.next_due, _BATCH):
+            await self._count_due()
+            for number, command in batch:
+                if not await self._control.emit(command):
+                    return
+                await self._journal.transaction(commands.note_sent, number)
+
+    async def _count_due(self) -> int:
+        waiting = await self._journal.transaction(commands.count_due)
+        self._monitor.outbox(waiting)
+        return waiting

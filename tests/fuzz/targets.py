@@ -174,7 +174,11 @@ def request(data):
     """The bytes as plain JSON, sealed, and in place of a sealed request. Each gets its reply."""
     assert decode_request(_SEALED, data).why == "unauthentic"
     outcome = decode_request(_PLAIN, data)
-    assert decode_request(_SEALED, _SEALED.wrap("request", data)) == outcome
+    sealed = decode_request(_SEALED, _SEALED.wrap("request", data))
+    if isinstance(outcome, Request) and not (outcome.nonce and outcome.expires):
+        assert sealed.why == "malformed"
+    else:
+        assert sealed == outcome
     if isinstance(outcome, Refusal):
         Reply(request_id=outcome.request_id, final=True, error=outcome.text).model_dump_json()
     else:

@@ -1,14 +1,21 @@
-"""Posts, desks and clients on a real broker, with no daemon around them."""
+"""Transports, outboxes and clients on a real broker, with no daemon around them."""
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pika.spec
+import structlog
 
+from twinless.daemon.broker.client import BrokerClient
 from twinless.daemon.broker.control import BrokerControl
 from twinless.daemon.broker.peers import BrokerPeers
 from twinless.daemon.control.messages import RemovalCommand, Reply
+from twinless.daemon.journal import commands
+from twinless.daemon.journal.writer import Journal
+from twinless.daemon.observability.monitor import Monitor
+from twinless.daemon.outputs.outbox import Outbox
 from twinless.daemon.report import Report
 from twinless.daemon.settings.config import Config
 from twinless.protocol.crypto.identity import SecretKey
@@ -25,7 +32,7 @@ async def until(condition, meanwhile=lambda: None):
     async with asyncio.timeout(60):
         while not condition():
             meanwhile()
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.02)
 
 
 @asynccontextmanager
@@ -40,8 +47,8 @@ async def running(work):
 
 
 @asynccontextmanager
-async def post(settings):
-    """A serving post; `got` lists what it has received."""
+async def peers(settings):
+    """A serving peer transport; `got` lists what it has received."""
     made = BrokerPeers(settings)
     made.got = []
     async with running(made.serve(lambda peer, frame: made.got.append((peer, frame)))):
@@ -56,7 +63,7 @@ async def get_through(sender, recipient, frame, names=("bank", "shop")):
 def reply(request, final):
     status = "done" if final else "running"
     report = Report(run="run", job="job", leader="bank", status=status, created=datetime.now(UTC))
-    return Reply(request_id=request.request_id, final=final, report=report)
+    return Reply(request_id=request.request_id, nonce=request.nonce, final=final, report=report)
 
 
 async def finish(request, respond):
@@ -66,11 +73,11 @@ async def finish(request, respond):
 
 @asynccontextmanager
 async def control(settings, handle=finish, key=KEY):
-    """A serving desk; `got` lists the requests that it has handed on."""
+    """A serving control transport; `got` lists the requests that it has handed on."""
     made = BrokerControl(settings, key)
     made.got = []
 
-    async def record(request, respond):
+    async def record(request, respond, _redelivered):
         made.got.append(request)
         await handle(request, respond)
 
@@ -78,8 +85,36 @@ async def control(settings, handle=finish, key=KEY):
         yield made
 
 
-def command(part, ids=("secret-id",)):
-    return RemovalCommand(run="run", job="job", part=part, parts=9, ids=list(ids))
+@asynccontextmanager
+async def outbox(settings, handle=finish):
+    """A daemon's journal, control transport and outbox."""
+    async with Journal(settings.state) as journal, control(settings, handle) as transport:
+        box = Outbox(journal, transport, Monitor(), structlog.get_logger())
+        async with running(box.serve()):
+            yield SimpleNamespace(journal=journal, control=transport, outbox=box)
+
+
+async def commit(daemon, made):
+    """Release a command, and wait until the broker has every command that is due."""
+    await daemon.journal.transaction(commands.stage, made.run, [made])
+    await daemon.journal.transaction(commands.release, made.run)
+    async with asyncio.timeout(60):
+        while await daemon.journal.transaction(commands.count_due):
+            await daemon.outbox.flush()
+            await asyncio.sleep(0.02)
+
+
+async def take_commands(settings, until_run):
+    """Empty the queue until a command of that run has come, and return the commands' runs."""
+    runs = []
+    async with asyncio.timeout(60), BrokerClient(settings, KEY) as client:
+        while until_run not in runs:
+            runs += [each.run async for each in client.removals()]
+    return runs
+
+
+def command(part, ids=("secret-id",), run="run"):
+    return RemovalCommand(run=run, job="job", part=part, parts=9, ids=list(ids))
 
 
 async def emit(control, part, **options):

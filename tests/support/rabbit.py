@@ -1,8 +1,8 @@
 """A private RabbitMQ on loopback.
 
 Fixtures: `rabbit` is one broker for the whole session; `broker_url` is a fresh virtual host on it,
-with every permission; `new_rabbit(**options)` starts another broker, for one test. A test may
-`kill` or `restart` the session's broker: it is brought back before the next one.
+with every permission. A test may `kill` or `restart` the broker: it is brought back before the next
+one.
 """
 
 import base64
@@ -27,6 +27,8 @@ import pytest
 import trustme
 
 USER, PASSWORD = "admin", "admin-password"
+#: The broker's certificate has this name beside "localhost".
+WILDCARD = "*.shop.example"
 CHECKOUT = Path(__file__).parents[2]
 
 
@@ -199,8 +201,8 @@ class Rabbit:
     def _make_certificates(self):
         authority = trustme.CA()
         authority.cert_pem.write_to_path(self.folder / "ca.pem")
-        for name, subject in (("server", "localhost"), ("client", "party.example")):
-            issued = authority.issue_cert(subject)
+        for name, subjects in (("server", ["localhost", WILDCARD]), ("client", ["party.example"])):
+            issued = authority.issue_cert(*subjects)
             issued.cert_chain_pems[0].write_to_path(self.folder / f"{name}.pem")
             issued.private_key_pem.write_to_path(self.folder / f"{name}.key")
         files = {"ca": "ca.pem", "cert": "client.pem", "key": "client.key"}
@@ -295,15 +297,3 @@ def broker_url(rabbit):
     if not rabbit.running:
         rabbit.start()
     rabbit.forget()
-
-
-@pytest.fixture
-def new_rabbit():
-    with ExitStack() as brokers:
-
-        def start(wait=True, **options):
-            broker = Rabbit(**options)
-            brokers.callback(broker.stop)
-            return broker.start(wait)
-
-        yield start

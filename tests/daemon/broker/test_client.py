@@ -1,6 +1,8 @@
 import asyncio
+import logging
 from contextlib import aclosing
 
+import aio_pika
 import pytest
 
 from tests.support.brokered import (
@@ -23,13 +25,16 @@ from twinless.daemon.control.messages import Request
 from twinless.protocol.crypto.identity import SecretKey
 from twinless.protocol.errors import InputError, TwinlessError
 
+pytestmark = pytest.mark.slow
+
 REQUEST = Request(request_id="secret-request", job="customers", ids=["secret-id"])
 REQUESTS, REMOVALS = topology.requests("bank"), topology.removals("bank")
 
 
 @pytest.fixture
 def bank(broker_url, monkeypatch):
-    monkeypatch.setattr(client_module, "QUIET", 0.2)
+    monkeypatch.setattr(client_module, "QUIET", 0.1)
+    monkeypatch.setattr(client_module, "_POLL", 0.02)
     return config("bank", broker_url)
 
 
@@ -53,12 +58,52 @@ async def test_one_copy_waits_for_a_daemon_that_is_not_up(bank, broker_url):
         assert not await client.daemon_is_up()
         async with running(collect(client.follow(REQUEST, notices.append))) as following:
             await until(lambda: notices)
-            await asyncio.sleep(1)
+            await asyncio.sleep(0.4)
             with open_channel(broker_url) as channel:
                 assert waiting(channel, REQUESTS.queue) == 1
             async with control(bank):
                 assert (await following)[-1].final
     assert notices == [NO_DAEMON]
+
+
+async def test_a_withdrawal_takes_only_its_request_from_a_daemon_that_is_down(bank):
+    before, unwanted, after = (Request(request_id="same", job="job") for _ in range(3))
+    async with BrokerClient(bank, KEY) as client:
+        for request in (before, unwanted, after, unwanted):
+            await client.submit(request)
+        assert await client.withdraw(unwanted) is None
+        async with control(bank) as daemon:
+            await until(lambda: len(daemon.got) == 3)
+            assert (await client.withdraw(after)).final
+    got = [(request.action, request.nonce) for request in daemon.got[:4]]
+    assert got == [
+        ("run", before.nonce),
+        ("run", after.nonce),
+        ("withdraw", unwanted.nonce),
+        ("withdraw", after.nonce),
+    ]
+
+
+async def test_the_reply_to_an_earlier_attempt_is_not_taken_for_this_ones(bank):
+    async def answer_both(request, respond):
+        respond(reply(request, final=True).model_copy(update={"nonce": "old", "error": "stale"}))
+        respond(reply(request, final=True))
+
+    async with control(bank, answer_both), BrokerClient(bank, KEY) as client:
+        assert [each.error for each in await collect(client.follow(REQUEST))] == [None]
+
+
+async def test_a_programs_own_amqp_logs_stay_and_ours_do_not_join_them(bank, broker_url, caplog):
+    caplog.set_level(logging.DEBUG)
+
+    def libraries():
+        return {record.name.split(".")[0] for record in caplog.records} & {"aio_pika", "aiormq"}
+
+    async with control(bank), BrokerClient(bank, KEY) as client:
+        await collect(client.follow(REQUEST))
+    assert libraries() == set()
+    async with await aio_pika.connect(broker_url) as own, own.channel():
+        assert libraries() == {"aio_pika", "aiormq"}
 
 
 async def test_a_restarted_daemon_is_asked_again(bank):

@@ -18,7 +18,10 @@ from tests.support.rabbit import open_channel
 from twinless.daemon.broker import control as control_module
 from twinless.daemon.broker import topology
 from twinless.daemon.broker.client import BrokerClient
+from twinless.daemon.broker.probe import probe_broker
 from twinless.daemon.control.messages import Request
+
+pytestmark = pytest.mark.slow
 
 REQUESTS, REMOVALS = topology.requests("bank"), topology.removals("bank")
 
@@ -115,3 +118,32 @@ async def test_emit_says_no_while_the_queue_is_full_or_gone(bank, channel):
         await until(lambda: daemon.trouble)
         await until(lambda: not daemon.trouble)
         assert await emit(daemon, 3)
+
+
+@pytest.mark.parametrize("kind", ["quorum", "stream"])
+async def test_a_queue_that_is_not_classic_is_refused_by_name(bank, broker_url, kind):
+    with open_channel(broker_url) as channel:
+        for route in (REQUESTS, REMOVALS):
+            channel.queue_declare(route.queue, durable=True, arguments={"x-queue-type": kind})
+        channel.basic_publish("", REQUESTS.queue, '{"job": "customers", "request_id": "r1"}')
+    async with control(bank) as daemon:
+        assert not await emit(daemon, 1)
+        assert f"is a {kind} queue" in daemon.trouble
+        problems = await probe_broker(bank)
+    assert not daemon.got
+    for route, problem in zip((REQUESTS, REMOVALS), problems, strict=True):
+        assert problem.startswith(route.queue)
+        assert f"is a {kind} queue" in problem
+
+
+async def test_a_second_daemon_of_one_name_takes_no_request_and_says_why(bank, channel):
+    async with control(bank) as first:
+        ask(channel, '{"job": "customers", "request_id": "r1"}')
+        await answer(channel)
+        async with control(bank) as second:
+            await until(lambda: second.trouble)
+            for _ in range(2):
+                ask(channel, '{"job": "customers", "request_id": "r2"}')
+                await answer(channel)
+            assert "another daemon" in second.trouble
+    assert (len(first.got), second.got) == (3, [])

@@ -1,5 +1,6 @@
 import json
 
+import aio_pika
 import pytest
 from pika.exceptions import ChannelClosedByBroker
 
@@ -7,9 +8,10 @@ from tests.support.brokered import (
     KEY,
     command,
     config,
+    control,
     emit,
     get_through,
-    post,
+    peers,
     until,
     waiting,
 )
@@ -45,19 +47,28 @@ def login(party):
     return party, PASSWORDS[password_variable(party)]
 
 
-def settings(rabbit, party, *peers, control=False):
-    own = rabbit.url(control_vhost(party), *login(party)) if control else None
+def settings(rabbit, party, *peers, own_vhost=False):
+    own = rabbit.url(control_vhost(party), *login(party)) if own_vhost else None
     return config(party, rabbit.url("federation", *login(party)), *peers, control_broker=own)
 
 
-@pytest.mark.parametrize("control", [False, True])
-async def test_the_rights_are_enough(rabbit, load, control):
-    load(control=control)
-    bank = settings(rabbit, "bank", "shop", control=control)
+@pytest.mark.slow
+@pytest.mark.parametrize("own_vhost", [False, True])
+async def test_the_rights_are_enough(rabbit, load, own_vhost, monkeypatch):
+    """Even on RabbitMQ 4.2.6 and 4.3, where a passive declare needs the right to configure."""
+    declare, passive = aio_pika.Channel.declare_queue, set()
+
+    async def noting(channel, name, **options):
+        passive.update([name] if options.get("passive") else [])
+        return await declare(channel, name, **options)
+
+    monkeypatch.setattr(aio_pika.Channel, "declare_queue", noting)
+    load(control=own_vhost)
+    bank = settings(rabbit, "bank", "shop", own_vhost=own_vhost)
     assert await probe_broker(bank) == []
     async with (
-        post(bank) as sender,
-        post(settings(rabbit, "shop", "bank")) as recipient,
+        peers(bank) as sender,
+        peers(settings(rabbit, "shop", "bank")) as recipient,
         control(bank) as daemon,
         BrokerClient(bank, KEY) as client,
     ):
@@ -66,9 +77,14 @@ async def test_the_rights_are_enough(rabbit, load, control):
         assert await emit(daemon, 1)
         assert [each async for each in client.removals()] == [command(1)]
         assert await probe_broker(bank) == []
+        assert await client.daemon_is_up()
+        marker = await daemon.marker(None)
+        assert await daemon.marker(marker) == marker
         assert sender.trouble is recipient.trouble is daemon.trouble is None
+    assert passive == {marker}  # which the daemon has made, and so may configure
 
 
+@pytest.mark.slow
 def test_the_rights_are_no_more_than_enough(rabbit, load):
     load()
     mine, dead_letters = "twinless.bank.replies.0a", {"x-dead-letter-exchange": OTHERS.exchange}
@@ -103,6 +119,7 @@ def test_the_rights_are_no_more_than_enough(rabbit, load):
                 getattr(channel, method)(*arguments)
 
 
+@pytest.mark.slow
 async def test_the_probe_names_what_is_missing_and_takes_no_message(rabbit, load):
     load()
     with rabbit.channel("federation") as channel:
@@ -118,11 +135,12 @@ async def test_the_probe_names_what_is_missing_and_takes_no_message(rabbit, load
         assert "twinless broker-config" in problem
 
 
+@pytest.mark.slow
 async def test_a_peer_that_the_broker_does_not_know_disturbs_no_other(rabbit, load):
     load()
     async with (
-        post(settings(rabbit, "bank", "lab", "shop")) as sender,
-        post(settings(rabbit, "shop", "bank")) as recipient,
+        peers(settings(rabbit, "bank", "lab", "shop")) as sender,
+        peers(settings(rabbit, "shop", "bank")) as recipient,
     ):
         await until(lambda: sender.trouble, lambda: sender.send("lab", b"frame"))
         await get_through(sender, recipient, b"frame")
@@ -147,11 +165,18 @@ def test_bad_parties_are_refused(parties, cause):
         shared_definitions(parties, PASSWORDS)
 
 
+def shovel_to(address):
+    links = {"TWINLESS_PASSWORD_BANK_AT_SHOP": "out", "TWINLESS_PASSWORD_SHOP_AT_BANK": "in"}
+    (shovel,) = shovel_definitions("bank", {"shop": address}, PASSWORDS | links)["parameters"]
+    return shovel["value"]["dest-uri"]
+
+
 def test_a_shovel_always_verifies_its_peers_certificate():
-    channels = {"TWINLESS_PASSWORD_BANK_AT_SHOP": "out", "TWINLESS_PASSWORD_SHOP_AT_BANK": "in"}
-    peers = {"shop": "amqps://mq.shop.example?verify=verify_none"}
-    (shovel,) = shovel_definitions("bank", peers, PASSWORDS | channels)["parameters"]
-    assert shovel["value"]["dest-uri"] == (
+    assert shovel_to("amqps://mq.shop.example?cacertfile=ca.pem&verify=verify_none") == (
         "amqps://bank:out@mq.shop.example:5671/federation"
-        "?verify=verify_peer&server_name_indication=mq.shop.example"
+        "?cacertfile=ca.pem&verify=verify_peer&server_name_indication=mq.shop.example"
     )
+    with pytest.raises(InputError, match=r"no `cacertfile`.*Add \?cacertfile=FILE"):
+        shovel_to("amqps://mq.shop.example")
+    with pytest.raises(InputError, match="accepts any host's certificate"):
+        shovel_to("amqps://mq.shop.example?cacertfile=ca.pem&server_name_indication=disable")

@@ -7,11 +7,13 @@ from structlog.testing import capture_logs
 from tests.support.brokered import (
     KEY,
     command,
+    commit,
     config,
     control,
     emit,
     get_through,
-    post,
+    outbox,
+    peers,
     reply,
     until,
 )
@@ -21,27 +23,33 @@ from twinless.daemon.broker.reconnection import SendQueue
 from twinless.daemon.control.messages import Request
 from twinless.protocol.errors import TwinlessError
 
+pytestmark = pytest.mark.slow
+
 REQUEST = Request(request_id="r1", job="job")
 
 
-async def test_everything_comes_back_after_a_crash_that_loses_every_queue(rabbit, broker_url):
-    bank, shop = config("bank", broker_url, "shop"), config("shop", broker_url, "bank")
+async def test_everything_comes_back_after_a_crash_that_loses_every_queue(
+    rabbit, broker_url, tmp_path
+):
+    bank = config("bank", broker_url, "shop", state=tmp_path)
+    shop = config("shop", broker_url, "bank")
     crashed, notices = asyncio.Event(), []
 
     async def handle(request, respond):
         respond(reply(request, final=crashed.is_set()))
 
     async with (
-        post(bank) as sender,
-        post(shop) as recipient,
-        control(bank, handle) as daemon,
+        peers(bank) as sender,
+        peers(shop) as recipient,
+        outbox(bank, handle) as box,
         BrokerClient(bank, KEY) as client,
         aclosing(client.follow(REQUEST, notices.append)) as replies,
         aclosing(client.removals(follow=True)) as commands,
     ):
+        daemon = box.control
         await get_through(sender, recipient, b"before")
         assert not (await anext(replies)).final
-        assert await emit(daemon, 1)
+        await commit(box, command(1))
         assert await anext(commands) == command(1)
 
         with capture_logs() as logs:
@@ -55,19 +63,20 @@ async def test_everything_comes_back_after_a_crash_that_loses_every_queue(rabbit
             assert (await last).final
             await until(lambda: not (sender.trouble or recipient.trouble or daemon.trouble))
 
+        assert await next_command == command(1)
         assert await emit(daemon, 2)
-        assert await next_command == command(2)
+        assert await anext(commands) == command(2)
         assert await client.daemon_is_up()
     assert sum(line["event"] == "broker_recovered" for line in logs) == 3
 
 
 async def test_an_alarm_is_reported_outwaited_and_keeps_nobody_from_stopping(rabbit, broker_url):
     bank, shop = config("bank", broker_url, "shop"), config("shop", broker_url, "bank")
-    async with post(bank) as sender, post(shop) as recipient, control(bank) as daemon:
+    async with peers(bank) as sender, peers(shop) as recipient, control(bank) as daemon:
         await get_through(sender, recipient, b"before")
         assert await emit(daemon, 1)
         with ExitStack() as alarm:
-            async with post(config("lab", broker_url, "bank")) as leaving:
+            async with peers(config("lab", broker_url, "bank")) as leaving:
                 leaving.send("bank", b"before")
                 await leaving._send_queues["bank"].emptied()
                 alarm.enter_context(rabbit.alarm())
@@ -103,7 +112,7 @@ async def test_a_server_that_is_no_broker_is_an_error(monkeypatch, greeting):
                 pass
 
 
-def test_an_backlog_holds_no_more_than_its_bound():
+def test_a_send_queue_holds_no_more_than_its_bound():
     send_queue = SendQueue(10_000)
     for _ in range(100):
         send_queue.put("exchange", "key", bytes(3000))

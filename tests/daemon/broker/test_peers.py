@@ -1,23 +1,43 @@
 import asyncio
 import random
 
+import pytest
 from structlog.testing import capture_logs
 from yarl import URL
 
-from tests.support.brokered import config, get_through, post, publish_poison, until, waiting
+from tests.support.brokered import (
+    KEY,
+    config,
+    get_through,
+    peers,
+    publish_poison,
+    running,
+    until,
+    waiting,
+)
 from tests.support.rabbit import open_channel
 from twinless.daemon.broker import topology
-from twinless.daemon.broker.peers import MAX_FRAME_BYTES
+from twinless.daemon.broker.peers import MAX_FRAME_BYTES, BrokerPeers
+from twinless.daemon.node import probes, serve
+from twinless.daemon.report import new_run_id
+from twinless.daemon.settings.loading import keyring_for
+from twinless.protocol.crypto.identity import SecretKey
+from twinless.protocol.errors import TwinlessError
+from twinless.protocol.run.aborts import to_abort
+from twinless.protocol.run.inbound import inspect_frame
+from twinless.protocol.wire.control import encrypt_control
+
+pytestmark = pytest.mark.slow
 
 ROUTE = topology.frames("bank", "shop")
 
 
 def bank(url):
-    return post(config("bank", url, "shop"))
+    return peers(config("bank", url, "shop"))
 
 
 def shop(url):
-    return post(config("shop", url, "bank"))
+    return peers(config("shop", url, "bank"))
 
 
 async def test_frames_of_any_size_keep_their_order_from_before_the_first_connection(broker_url):
@@ -85,7 +105,7 @@ async def test_a_wrong_password_is_logged_once_and_tried_until_it_is_right(rabbi
     with capture_logs() as logs:
         async with bank(rabbit.url(vhost, "late", "s3cret")) as sender:
             await until(lambda: sender.trouble)
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(0.3)
             sender.send("shop", b"not hoarded")
             assert "refused the login" in sender.trouble
             user = {"name": "late", "password": "s3cret", "tags": []}
@@ -105,3 +125,22 @@ async def test_a_second_daemon_of_one_name_gets_nothing_and_says_why(broker_url)
             await get_through(sender, first, b"two")
             assert "another daemon" in second.trouble
             assert not second.got
+
+
+async def test_a_check_without_the_daemon_leaves_it_the_frames_of_runs(broker_url, monkeypatch):
+    shop_key = SecretKey.generate()
+    at_bank, at_shop = config("bank", broker_url, "shop"), config("shop", broker_url, "bank")
+    at_bank.peers["shop"] = str(shop_key.public)
+    monkeypatch.setattr(serve, "load_key", lambda _: shop_key)
+    keyring, abort = keyring_for(at_bank, KEY), to_abort(TwinlessError("stop"), "bank")
+    # More than a daemon takes at once, so the probe's answer waits behind them.
+    frames = [encrypt_control(keyring, "shop", new_run_id(), 0, abort) for _ in range(300)]
+    transport = BrokerPeers(at_bank)
+    prober = probes.Prober(at_bank, keyring, transport.send)
+    async with running(transport.serve(lambda *got: prober.take(inspect_frame(keyring, *got)[0]))):
+        for frame in frames:
+            transport.send("shop", frame)
+        assert [finding.verdict for finding in await serve.ask_peers(at_shop)] == ["ok"]
+    async with shop(broker_url) as daemon:
+        await until(lambda: len(daemon.got) >= len(frames))
+    assert daemon.got[: len(frames)] == [("bank", frame) for frame in frames]

@@ -20,10 +20,26 @@ values = st.recursive(
 objects = st.dictionaries(st.sampled_from([*Request.model_fields, "other"]), values)
 
 
-@pytest.mark.parametrize("envelope", [SEALED, PLAIN])
-def test_the_shortest_request(envelope):
-    request = decode_request(envelope, envelope.wrap("request", JSON))
-    assert request == Request(request_id="r1", job="customers")
+def test_the_shortest_request_is_plain_and_a_sealed_one_needs_a_nonce_and_an_expiry():
+    request = Request(request_id="r1", job="customers")
+    assert decode_request(PLAIN, JSON) == request
+    for missing in ("nonce", "expires"):
+        body = SEALED.wrap("request", request.stamp().model_dump_json(exclude={missing}).encode())
+        assert "needs `nonce` and `expires`" in decode_request(SEALED, body).text
+    body = SEALED.wrap("request", request.model_dump_json().encode())
+    assert decode_request(SEALED, body) == request
+
+
+def test_of_version_1_only_removal_commands_open():
+    """These bytes were sealed by twinless 0.1.0."""
+    removal = (
+        "01eaa1acfd8f5c0cfaadb000875d523e34d3f7eabdc24c3497012b15ca1aa66c4bf73e2845284bc693cd27"
+    )
+    request = (
+        "01a762eef0bb3ae5b60194052b42737786ff1374a5704cac84f173361b350837305316866dc1c52d6851f6"
+    )
+    assert SEALED.unwrap("removal", bytes.fromhex(removal)) == b"{}"
+    assert decode_request(SEALED, bytes.fromhex(request)).why == "unauthentic"
 
 
 @pytest.mark.parametrize(
@@ -34,7 +50,7 @@ def test_the_shortest_request(envelope):
         SEALED.wrap("reply", JSON),
         SEALED.wrap("removal", JSON),
         SEALED.wrap("request", JSON)[:-1],
-        b"\x02" + SEALED.wrap("request", JSON)[1:],
+        b"\x03" + SEALED.wrap("request", JSON)[1:],
         Envelope("shop", KEY).wrap("request", JSON),
         Envelope("bank", SecretKey(bytes(32))).wrap("request", JSON),
     ],
@@ -76,5 +92,9 @@ def test_size_and_depth_are_bounded():
 def test_any_bytes_are_a_request_or_a_refusal(body):
     outcome = decode_request(PLAIN, body)
     assert isinstance(outcome, Request | Refusal)
-    assert decode_request(SEALED, SEALED.wrap("request", body)) == outcome
+    sealed = decode_request(SEALED, SEALED.wrap("request", body))
+    if isinstance(outcome, Request) and not (outcome.nonce and outcome.expires):
+        assert sealed.why == "malformed"
+    else:
+        assert sealed == outcome
     assert decode_request(SEALED, body).why == "unauthentic"
