@@ -71,8 +71,7 @@ class Connection(TransportFactory):
             await self._ask(self._amqp.connect())
             self._connected = True
             self._amqp.close_callbacks.add(self._on_close)
-            self._channel = await self._ask(self._amqp.channel(on_return_raises=True))
-            self._channel.close_callbacks.add(self._on_close)
+            await self._ask(self._open_channel(on_return_raises=True))
         except BaseException:
             await self.close()
             raise
@@ -190,8 +189,7 @@ class Connection(TransportFactory):
 
     async def stop_confirming(self) -> None:
         """From now on, `send` does not wait for the broker."""
-        self._channel = await self._ask(self._amqp.channel(publisher_confirms=False))
-        self._channel.close_callbacks.add(self._on_close)
+        await self._ask(self._open_channel(publisher_confirms=False))
 
     async def send(self, exchange: str, key: str, message: aio_pika.Message) -> None:
         await self.wait(self._publish(exchange, key, message, mandatory=False))
@@ -232,6 +230,10 @@ class Connection(TransportFactory):
         )
         self._socket = writer.transport
         return cast(asyncio.StreamReader, CleanReader(reader, self._max_body, self._block)), writer
+
+    async def _open_channel(self, **options: Any) -> None:
+        self._channel = await self._amqp.channel(**options)
+        self._channel.close_callbacks.add(self._on_close)
 
     async def _ask(self, command: Awaitable[T]) -> T:
         return await self.wait(command, ANSWER_PATIENCE)

@@ -18,6 +18,9 @@ from twinless.daemon.broker.address import Address
 from twinless.daemon.broker.connection import CLOSE_PATIENCE, Connection
 from twinless.daemon.broker.faults import BrokerError, alarm
 
+#: The most seconds between two attempts to connect.
+MAX_PAUSE = 4.0
+
 log = structlog.get_logger()
 
 
@@ -26,7 +29,7 @@ def pauses() -> Iterator[float]:
     pause = 0.1
     while True:
         yield pause * random.uniform(0.7, 1)
-        pause = min(2 * pause, 4)
+        pause = min(2 * pause, MAX_PAUSE)
 
 
 class Reconnector:

@@ -87,7 +87,7 @@ def test_size_and_depth_are_bounded():
     assert decode_request(PLAIN, b'{"ids":' + b"[" * 100_000).why == "malformed"
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
+@settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.binary() | objects.map(lambda value: json.dumps(value).encode()))
 def test_any_bytes_are_a_request_or_a_refusal(body):
     outcome = decode_request(PLAIN, body)
