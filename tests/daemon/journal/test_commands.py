@@ -11,7 +11,7 @@ import structlog
 
 from tests.support.brokered import running, until
 from twinless.daemon import clock
-from twinless.daemon.journal import commands
+from twinless.daemon.journal import commands, record
 from twinless.daemon.journal.schema import upgrade
 from twinless.daemon.journal.stored import connect
 from twinless.daemon.journal.writer import Journal
@@ -94,6 +94,16 @@ def test_a_repeat_leaves_out_what_was_restored_later_and_keeps_its_name(db):
         ("two", 1, ["1"], ["twin of 1"], []),
     ]
     assert [command.ids for command in commands.of_run(db, "one")] == [["2"]]
+
+
+def test_a_restore_counts_for_every_job_with_the_same_record(db):
+    for job in ("job", "sibling"):
+        record.add_source(db, job, "one table")
+    commit(db, "one", removal("one", ["1", "2"]))
+    commands.stage(db, "undo", restore_commands("undo", "sibling", pl.Series(["1"])))
+    assert commands.of_run(db, "one")[0].ids == ["1", "2"]
+    commands.release(db, "undo")
+    assert commands.of_run(db, "one")[0].ids == ["2"]
 
 
 def test_only_the_last_30_days_are_sent_again_however_often(db, monkeypatch):
