@@ -96,19 +96,19 @@ class ChunkStore(ABC, Generic[Chunk]):
         ascending, back = np.unique(rows, return_inverse=True)
         return self.pick(self.join(self.take(ascending, columns)), back)
 
-    def stream(self, rows: Positions) -> Iterator[Chunk]:
+    def stream(self, rows: Positions, columns: Columns = None) -> Iterator[Chunk]:
         """The distinct `rows` in the order given, in at least one chunk and in bounded memory.
 
         This is an external merge sort. The rows are copied to disk in sorted runs, in small
         pieces, so that each stretch of the result is in a few pieces of every run.
         """
         if _ascending(rows):
-            yield from self.take(rows)
+            yield from self.take(rows, columns)
             return
         ranks = np.argsort(rows)  # where each row goes, in source order
         places, sizes = np.empty_like(rows), np.empty_like(rows)
         runs = self.like(self._folder / "sorting")
-        for run in self.regroup(self.take(rows[ranks]), SORT_BYTES):
+        for run in self.regroup(self.take(rows[ranks], columns), SORT_BYTES):
             own = ranks[runs.rows : runs.rows + len(run)]
             sizes[own] = self.row_bytes(run)
             order = np.argsort(own)

@@ -1,4 +1,4 @@
-"""The grammar of CSV and its kin.
+"""The grammar of delimited text.
 
 Polars parses quickly, but it pads short rows, stumbles over a quote inside a bare cell, and
 counts no lines. So a file is first cut into records, each with its line end, and Polars is given
@@ -35,7 +35,7 @@ class Dialect:
     def __init__(self, separator: str, quoting: Quoting | None = None) -> None:
         self.separator, self._quoting = separator, quoting
         self.quote = quote = _QUOTES[quoting or "double"]
-        self._mark = mark = rf"\x{ord(separator):02x}"
+        self._sep = sep = rf"\x{ord(separator):02x}"
         space = "" if separator == " " else " *"
         q = quote or '"'  # without quotes, the patterns for them go unused
         if quoting == "backslash":
@@ -45,17 +45,17 @@ class Dialect:
             inside = regular = f"[^{q}]*(?:{q}{q}[^{q}]*)*"
             self._escape = re.compile(f"{q}({q})")
         # Matches at any place in any text: faults are found later, when their line is known.
-        bare = rf"[^{mark}\r\n]*"
+        bare = rf"[^{sep}\r\n]*"
         loose = rf"(?:{space}{q}{inside}(?:{q}{bare}|\\?\z)|{bare})" if quote else bare
-        self._record = rf"{loose}(?:{mark}{loose})*(?:{LINE_END}|\z)"
+        self._record = rf"{loose}(?:{sep}{loose})*(?:{LINE_END}|\z)"
         self._quoted = f"{q}{regular}{q}"
-        self._regular_cell = rf"(?:{self._quoted}|[^{q}{mark}\r\n]*)"
+        self._regular_cell = rf"(?:{self._quoted}|[^{q}{sep}\r\n]*)"
         possessive = inside.replace("*", "*+")
         self._cell = re.compile(
-            rf"(?:{space}{q}({possessive}){q}{space}|(?!{space}{q})([^{mark}]*+))({mark}|\Z)"
+            rf"(?:{space}{q}({possessive}){q}{space}|(?!{space}{q})([^{sep}]*+))({sep}|\Z)"
         )
         empty = rf"(?:{q}\s*{q})?" if quote else ""
-        self._blank = rf"^\s*{empty}(?:\s*{mark}\s*{empty})*[\s\x1a]*$"
+        self._blank = rf"^\s*{empty}(?:\s*{sep}\s*{empty})*[\s\x1a]*$"
 
     def has_quote(self, text: str) -> bool:
         return bool(self.quote) and self.quote in text
@@ -131,7 +131,7 @@ class Dialect:
         Raises `BadCell` for a record with wrong quotes, or without `width` cells.
         """
         if self.quote and records.str.contains(self.quote, literal=True).any():
-            cell, more = self._regular_cell, f"(?:{self._mark}{self._regular_cell})"
+            cell, more = self._regular_cell, f"(?:{self._sep}{self._regular_cell})"
             if width <= _MOST_REPEATS:
                 doubtful = ~records.str.contains(rf"^{cell}{more}{{{width - 1}}}[\r\n]*$")
             else:

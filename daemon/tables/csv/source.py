@@ -1,4 +1,4 @@
-"""CSV and its kin. The outputs hold each row exactly as the file spells it."""
+"""Delimited text. The outputs hold each row exactly as the file spells it."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ class DelimitedSource(FileSource):
         encoder = codecs.getincrementalencoder(self.spec.encoding)()
         with self._packing.create(folder, name) as file:
             file.write(encoder.encode(top))
-            for chunk in self._records.stream(rows):
+            for chunk in self._records.stream(rows, ["record"]):
                 records = chunk["record"]
                 if last_moved:
                     ended = records.str.ends_with("\n") | records.str.ends_with("\r")

@@ -28,8 +28,8 @@ class Top:
 
 
 def find_top(text: str, spec: TableSpec) -> Top:
-    mark = _BOM if text.startswith(_BOM) else ""
-    text = text.removeprefix(mark)
+    bom = _BOM if text.startswith(_BOM) else ""
+    text = text.removeprefix(bom)
     stated = re.match(r'"?sep=([^\w"\r\n\x80-\U0010ffff])"?\W*?[\r\n]', text)
     tops, firsts = [], []
     for separator in spec.separator or (stated[1] if stated else _SEPARATORS):
@@ -48,7 +48,7 @@ def find_top(text: str, spec: TableSpec) -> Top:
     _, dialect, records, title, (header, *body) = min(tops, key=lambda top: top[0])
     check_width(len(header))
     heading.check_title(title, header, f"line {count_lines(''.join(records[:-1])) + 1}")
-    return Top(dialect, mark + "".join(records), header, _width(header, body))
+    return Top(dialect, bom + "".join(records), header, _width(header, body))
 
 
 def _width(header: list[str], body: list[list[str]]) -> int:

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from twinless.daemon.tables.store import CELL_BYTES, ChunkStore, Columns
 from twinless.daemon.tables.values import decimal_text
@@ -45,7 +44,8 @@ class ArrowStore(ChunkStore[pa.Table]):
     def row_bytes(self, chunk: pa.Table) -> Positions:
         sizes = np.full(len(chunk), CELL_BYTES * chunk.num_columns, np.int64)
         for column in chunk.columns if len(chunk) else ():
-            sizes += np.concatenate([text_bytes(array) for array in column.chunks])
+            if not pa.types.is_primitive(column.type):
+                sizes += np.concatenate([text_bytes(array) for array in column.chunks])
         return sizes
 
     def like(self, folder: Path) -> ArrowStore:
@@ -57,9 +57,11 @@ def text_bytes(array: pa.Array) -> Positions:
     if pa.types.is_dictionary(array.type):
         indices = pl.Series(array.indices).cast(pl.Int64).fill_null(-1).to_numpy()
         return np.append(text_bytes(array.dictionary), 0).take(indices)
-    if array.type in _TEXTS + _BYTES:
-        lengths = pc.binary_length(array.cast(widened(array.type)))
-        return pl.Series(lengths).fill_null(0).to_numpy()
+    if len(array) and array.type in _TEXTS + _BYTES:
+        if array.type != (wide := widened(array.type)):
+            array = array.cast(wide)
+        offsets = np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset)
+        return np.diff(offsets)
     return np.full(len(array), array.nbytes // max(len(array), 1))
 
 
@@ -79,6 +81,9 @@ def leaves(array: pa.Array) -> Iterator[pa.Array]:
 def widened(kind: pa.DataType) -> pa.DataType:
     """A type for the same values, in which pyarrow can pick rows and join any number of them."""
 
+    if kind in _TEXTS + _BYTES:
+        return pa.large_string() if kind in _TEXTS else pa.large_binary()
+
     def inner(field: pa.Field) -> pa.Field:
         return field.with_type(widened(field.type))
 
@@ -95,7 +100,7 @@ def widened(kind: pa.DataType) -> pa.DataType:
             return pa.list_(inner(kind.value_field), kind.list_size)
         case pa.StructType():
             return pa.struct(map(inner, kind))
-    return pa.large_string() if kind in _TEXTS else pa.large_binary() if kind in _BYTES else kind
+    return kind
 
 
 def cells(column: pa.ChunkedArray, name: str) -> pl.Series:
