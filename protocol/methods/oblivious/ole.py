@@ -68,14 +68,14 @@ class OleReceiver:
 
     def ask(self, values: list[mpz]) -> PerPrime:
         residues = self.plan.basis.split(values, self.plan.bound)
-        return tuple(scheme.ask(row) for scheme, row in zip(self._bfv, residues, strict=True))
+        return tuple(receiver.ask(row) for receiver, row in zip(self._bfv, residues, strict=True))
 
     def open(self, peer: str, answer: PerPrime, rows: int) -> list[mpz]:
         """u for the first `rows` slots."""
-        schemes = self._bfv
+        receivers = self._bfv
         with _blaming(peer, "an answer that does not decrypt"):
             residues = [
-                scheme.open(part)[:rows] for scheme, part in zip(schemes, answer, strict=True)
+                receiver.open(part)[:rows] for receiver, part in zip(receivers, answer, strict=True)
             ]
         return self.plan.basis.join(np.array(residues))
 
@@ -86,7 +86,7 @@ def new_receiver(plan: Plan) -> tuple[OleReceiver, PerPrime]:
 
     primes = plan.basis.primes
     secret_keys = tuple(map(bfv.new_secret_key, primes))
-    public_keys = tuple(scheme.public_key() for scheme in map(bfv.BfvReceiver, primes, secret_keys))
+    public_keys = tuple(it.public_key() for it in map(bfv.BfvReceiver, primes, secret_keys))
     return OleReceiver(plan, secret_keys), public_keys
 
 
@@ -108,11 +108,11 @@ class OleSender:
 
     def answer(self, query: PerPrime, factors: list[mpz]) -> tuple[PerPrime, list[mpz]]:
         """The answer for α = `factors`, one for every slot, and the fresh β in it."""
-        schemes, split = self._bfv, self.plan.basis.split
+        senders, split = self._bfv, self.plan.basis.split
         masks = random_integers(self.plan.mask_bound, SLOTS)
         alphas, betas = split(factors, ORDER), split(masks, self.plan.mask_bound)
         with _blaming(self.peer, "a malformed query"):
-            work = zip(schemes, query, alphas, betas, strict=True)
+            work = zip(senders, query, alphas, betas, strict=True)
             return tuple(
-                scheme.answer(part, alpha, beta) for scheme, part, alpha, beta in work
+                sender.answer(part, alpha, beta) for sender, part, alpha, beta in work
             ), masks
