@@ -4,11 +4,9 @@ Calls are pickled, over a socket pair that only the two processes hold.
 """
 
 import importlib
-import os
 import pickle
 import socket
 import struct
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -46,21 +44,12 @@ def _answer(data: bytes, states: dict[int, object]) -> bytes:
         return pickle.dumps((None, explain(error)))
 
 
-def _die_with_daemon() -> None:
-    os.read(0, 1)  # nothing is ever written; it returns when the daemon's end closes
-    os._exit(0)
-
-
-def main() -> None:
-    calls, questions, *preload = sys.argv[1:]
-    threading.Thread(target=_die_with_daemon, daemon=True).start()
-    monitor = socket.socket(fileno=int(questions))
+def serve(calls: socket.socket, monitor: socket.socket, *, preload: list[str]) -> None:
     threading.Thread(target=answer_monitor, args=[monitor], daemon=True).start()
-    os.nice(5)  # the event loop goes first
     for module in preload:
         importlib.import_module(module)
     states: dict[int, object] = {}
-    with socket.socket(fileno=int(calls)) as channel, channel.makefile("rb") as incoming:
+    with calls as channel, channel.makefile("rb") as incoming:
         while header := incoming.read(LENGTH.size):
             reply = _answer(incoming.read(*LENGTH.unpack(header)), states)
             channel.sendall(LENGTH.pack(len(reply)))

@@ -17,4 +17,4 @@ class Executor(Protocol):
         """
 
     async def forget(self, run: str) -> None:
-        """Drop the run's residents from every worker."""
+        """Drop the run's states from every worker."""

@@ -11,7 +11,6 @@ from twinless.daemon.workers.worker import Worker, WorkerDied
 from twinless.protocol.engine.script import Compute
 from twinless.protocol.errors import TwinlessError
 
-_PRELOAD = ("twinless.protocol.run.stages",)
 _WARM = 2
 _ATTEMPTS = 3
 #: A call takes a few seconds at most, so a worker that needs this long is stuck.
@@ -77,7 +76,7 @@ class Pool:
         return self._spawn()
 
     def _spawn(self) -> Worker:
-        worker = Worker(*_PRELOAD)
+        worker = Worker()
         self._workers.add(worker)
         return worker
 

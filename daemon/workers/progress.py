@@ -43,7 +43,7 @@ def answer_monitor(channel: socket.socket) -> None:
 class Monitor:
     """The daemon's side."""
 
-    def __init__(self, pid: int, channel: socket.socket) -> None:
+    def __init__(self, pid: Callable[[], int], channel: socket.socket) -> None:
         self._pid, self._channel = pid, channel
         self._asked = False
         channel.setblocking(False)
@@ -75,7 +75,7 @@ class Monitor:
     def _usage(self) -> tuple[float, bool]:
         """Its CPU seconds, and whether it has a core or is waiting for one."""
         try:
-            process = psutil.Process(self._pid)
+            process = psutil.Process(self._pid())
             return sum(process.cpu_times()[:2]), process.status() == psutil.STATUS_RUNNING
         except psutil.NoSuchProcess:
             return 0, False

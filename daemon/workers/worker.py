@@ -5,19 +5,15 @@ must stop one call and no other, and one dead worker must not break the rest.
 """
 
 import asyncio
-import os
 import pickle
 import socket
-import subprocess
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from twinless.daemon.workers.child import LENGTH, Request
+from twinless.daemon.workers.process import WorkerProcess
 from twinless.daemon.workers.progress import Monitor
 from twinless.protocol.engine.script import WorkerState
-
-_BOOT = "from twinless.daemon.workers.child import main; main()"
 
 
 class WorkerDied(Exception):
@@ -35,18 +31,7 @@ class Worker:
         self._channel.setblocking(False)
         questions, answers = socket.socketpair()
         with theirs, answers:
-            descriptors = [theirs.fileno(), answers.fileno()]
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOT, *map(str, descriptors), *preload],
-                pass_fds=descriptors,
-                stdin=subprocess.PIPE,
-                # What a library prints may quote a cell, and must not reach the daemon's log.
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env=os.environ
-                | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,  # Ctrl-C is for the daemon
-            )
+            self._process = WorkerProcess([theirs, answers], preload)
         self._monitor = Monitor(self._process.pid, questions)
         self._one_at_a_time = asyncio.Lock()
         self._killed = False
@@ -55,7 +40,12 @@ class Worker:
 
     @property
     def alive(self) -> bool:
-        return not self._killed and self._process.poll() is None
+        if self._killed:
+            return False
+        try:
+            return self._channel.recv(1, socket.MSG_PEEK) != b""
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
 
     async def call(
         self, run: str, function: Callable[..., Any], *args: Any, patience: float | None = None
@@ -91,8 +81,6 @@ class Worker:
         async with self._one_at_a_time:
             self._channel.close()
             self._monitor.close()
-        assert self._process.stdin is not None
-        self._process.stdin.close()
         await asyncio.to_thread(self._process.wait)
 
     def _kill(self) -> None:

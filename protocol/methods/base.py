@@ -57,7 +57,7 @@ class Method(ABC):
     batch_rows: int
 
     @abstractmethod
-    def fold(self) -> MultisetHash: ...
+    def multiset_hash(self) -> MultisetHash: ...
 
     @abstractmethod
     def set_up(self) -> Script[None]:

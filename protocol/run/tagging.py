@@ -21,7 +21,7 @@ def fingerprint(method: Method, rows: int) -> Script[tuple[int, int]]:
     def hash_rows() -> Script[None]:
         nonlocal done, blank, protected
         while done < rows:
-            progress = yield from on_table(RunData.fingerprint_chunk, method.fold(), done)
+            progress = yield from on_table(RunData.fingerprint_chunk, method.multiset_hash(), done)
             done, blank, protected = progress
             yield from advance(done, rows)
 

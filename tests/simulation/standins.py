@@ -118,7 +118,7 @@ class Ring(Method):
         place = ring.index(self._parties.me)
         self._before, self._after = ring[place - 1], ring[(place + 1) % len(ring)]
 
-    def fold(self):
+    def multiset_hash(self):
         return _FOLD
 
     def set_up(self):

@@ -15,7 +15,7 @@ class Tracked(WorkerState):
         return self.calls
 
 
-def living_residents():
+def living_states():
     gc.collect()
     return sum(isinstance(thing, WorkerState) for thing in gc.get_objects())
 

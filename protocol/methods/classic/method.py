@@ -74,7 +74,7 @@ class Classic(Method):
         drawn = mpz.from_bytes(derive("classic exponent", setting.secret, size=64))
         self._exponent = Exponent(ProductHash(GROUPS[group].prime), 2**bits + drawn % 2**bits)
 
-    def fold(self) -> ProductHash:
+    def multiset_hash(self) -> ProductHash:
         return self._exponent.group
 
     def set_up(self) -> Script[None]:

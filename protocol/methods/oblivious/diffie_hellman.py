@@ -44,7 +44,7 @@ class DiffieHellman(Method):
         self._leads = setting.parties.leads
         (self._peer,) = setting.parties.peers
 
-    def fold(self) -> SumHash:
+    def multiset_hash(self) -> SumHash:
         return SumHash(hash_bytes=_INPUT_BYTES if self._leads else SCALAR_BYTES, max_terms=1)
 
     def set_up(self) -> Script[None]:

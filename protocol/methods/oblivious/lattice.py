@@ -70,7 +70,7 @@ class Lattice(Method):
         self._asked = parties.other_followers
         self._answered = () if parties.leads else parties.peers
 
-    def fold(self) -> SumHash:
+    def multiset_hash(self) -> SumHash:
         return self._hash_of(self._parties.me)
 
     def set_up(self) -> Script[None]:
@@ -84,7 +84,9 @@ class Lattice(Method):
         ole_senders = [
             OleSender(peer, self._plan_of(peer), keys.per_prime) for peer, keys in theirs.items()
         ]
-        self._keys = EpochKeys(self.fold().width, self._key_share(), receiver, tuple(ole_senders))
+        self._keys = EpochKeys(
+            self.multiset_hash().width, self._key_share(), receiver, tuple(ole_senders)
+        )
 
     def tag(self, batch: int, fingerprints: bytes) -> Script[bytes | None]:
         outgoing = {}

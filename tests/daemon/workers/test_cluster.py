@@ -5,7 +5,7 @@ import pytest
 import trustme
 
 from tests.support import oracle
-from tests.support.chores import Tracked, living_residents
+from tests.support.chores import Tracked, living_states
 from tests.support.cluster import dask_cluster
 from tests.support.federation import eventually, federation, pairs
 from twinless.daemon.settings.config import Tls
@@ -29,7 +29,7 @@ async def test_a_run_survives_a_killed_worker_and_leaves_no_keys(tmp_path):
             assert net["bank"].removed(report) == net["shop"].removed(report) == expected
             assert await cluster.compute("run", Compute(os.getpid, ())) == workers[1].pid
             async with asyncio.timeout(60):
-                while await cluster.compute("run", Compute(living_residents, ())):
+                while await cluster.compute("run", Compute(living_states, ())):
                     await asyncio.sleep(0.1)
 
             workers[1].kill()

@@ -8,12 +8,17 @@ import time
 import psutil
 import pytest
 
-from tests.support.chores import Tracked, die_unless, living_residents, quote_a_cell, refuse
+from tests.support.chores import Tracked, die_unless, living_states, quote_a_cell, refuse
 from tests.support.network import until
 from twinless.daemon.workers import pool as pool_module
+from twinless.daemon.workers import process as process_module
 from twinless.daemon.workers.pool import Pool
+from twinless.daemon.workers.worker import Worker
+from twinless.protocol.crypto.curve import random_scalar
 from twinless.protocol.engine.script import Compute
 from twinless.protocol.errors import InputError, TwinlessError
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -22,14 +27,14 @@ async def pool():
         yield lambda function, *args: running.compute("run", Compute(function, args)), running
 
 
-async def test_a_resident_arrives_once_and_leaves_with_its_run(pool):
+async def test_a_state_arrives_once_and_leaves_with_its_run(pool):
     call, running = pool
-    resident = Tracked()
-    assert [await call(resident.count) for _ in range(3)] == [1, 2, 3]
+    state = Tracked()
+    assert [await call(state.count) for _ in range(3)] == [1, 2, 3]
     await running.forget("another run")
-    assert await call(living_residents) == 1
+    assert await call(living_states) == 1
     await running.forget("run")
-    assert await call(living_residents) == 0
+    assert await call(living_states) == 0
 
 
 async def test_a_dead_worker_is_replaced_and_its_call_repeated(pool, tmp_path):
@@ -90,3 +95,48 @@ def test_a_busy_worker_does_not_outlive_a_killed_daemon():
         worker = psutil.Process(int(daemon.stdout.readline()))
         daemon.kill()
     assert until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+def fork_server_of(pid):
+    return psutil.Process(pid).parent()
+
+
+async def test_workers_come_from_one_server_that_has_no_thread_and_ends_with_them():
+    """A fork copies no thread, so a library that had started one would hang in the worker."""
+    workers = [Worker("polars"), Worker()]
+    (server,) = {fork_server_of(await worker.call("run", os.getpid)) for worker in workers}
+    assert server.num_threads() == 1
+    assert len({await worker.call("run", random_scalar) for worker in workers}) == 2
+    await workers[0].close()
+    assert await workers[1].call("run", abs, -2) == 2
+    await asyncio.gather(workers[1].close(), workers[1].close())
+    assert not server.is_running()
+
+
+async def test_workers_outlive_their_server_and_new_ones_get_another():
+    first = Worker()
+    process = psutil.Process(await first.call("run", os.getpid))
+    server = process.parent()
+    server.kill()
+    until(lambda: server.status() == psutil.STATUS_ZOMBIE)
+    second = Worker()
+    assert fork_server_of(await second.call("run", os.getpid)) != server
+    assert await first.call("run", abs, -2) == 2
+    await asyncio.gather(first.close(), second.close())
+    assert until(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+
+
+async def test_a_worker_gets_the_environment_of_the_moment(pool, monkeypatch):
+    monkeypatch.setenv("TWINLESS_KERNEL", "set later")
+    worker = Worker()
+    assert await worker.call("run", os.getenv, "TWINLESS_KERNEL") == "set later"
+    await worker.close()
+
+
+async def test_a_stopped_server_does_not_hold_up_a_close(monkeypatch):
+    worker = Worker()
+    process = psutil.Process(await worker.call("run", os.getpid))
+    process.parent().suspend()
+    monkeypatch.setattr(process_module, "_PATIENCE_SECONDS", 0.05)
+    await worker.close()
+    assert until(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)

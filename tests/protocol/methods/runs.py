@@ -58,11 +58,11 @@ class Run:
     def fingerprints(self, party):
         key = derive("test key", "" if self.spanning else party)
         cells = [str(row[NAMES.index(party)]).encode() for row in self.rows]
-        return self.methods[party].fold()([(key, cells)])
+        return self.methods[party].multiset_hash()([(key, cells)])
 
     def _script(self, party, first_batch, window):
         method = self.methods[party]
-        batches = split(self.fingerprints(party), method.batch_rows * method.fold().width)
+        batches = split(self.fingerprints(party), method.batch_rows * method.multiset_hash().width)
         yield from method.set_up()
         unfinished = list(enumerate(batches))[first_batch:]
         return (yield from together((method.tag(*batch) for batch in unfinished), window))
