@@ -57,7 +57,8 @@ class Source(Table, Protocol):
     def archived(self, run: str) -> pl.DataFrame:
         """The `id` (canonical) and `written` ID of each row that `run` has in the archive.
 
-        It needs no `read`, and does not depend on `apply`.
+        It needs no `read`, and does not depend on `apply`. In a database, `canonical_ids` works
+        after it as after `read`.
         """
 
     def prepare_restore(self, run: str, ids: pl.Series) -> bytes:

@@ -24,6 +24,8 @@ def engine_for(url, **options):
     address = sa.make_url(url)
     address = address.set(drivername=f"{address.drivername}+{DRIVERS[address.drivername]}")
     options.setdefault("isolation_level", "AUTOCOMMIT")
+    if address.drivername.startswith("mariadb"):
+        options["connect_args"] = {"ssl_disabled": True}  # offering TLS takes longer than a query
     return sa.create_engine(address, poolclass=sa.NullPool, **options)
 
 
@@ -126,7 +128,7 @@ def postgresql_server():
 
 
 @contextmanager
-def mariadb_server():
+def mariadb_server(*options):
     """Gives the URL of the server's administrative database."""
     with _folder("mariadb") as folder:
         server = _Server(folder)
@@ -144,9 +146,18 @@ def mariadb_server():
             signal.SIGKILL,
             *(_program("mariadbd", "mariadb-server"), *shared, f"--init-file={accounts}"),
             *("--bind-address=127.0.0.1", f"--port={server.port}", "--skip-name-resolve"),
-            *(f"--socket={folder}/socket", "--character-set-server=utf8mb4"),
+            *(f"--socket={folder}/socket", "--character-set-server=utf8mb4", *options),
         ) as url:
             yield url
+
+
+def account(url, *grants):
+    """The URL for a new account. It has the database's name, which "crm" stands for in `grants`."""
+    name = url.rpartition("/")[2]
+    secret = "PASSWORD" if url.startswith("postgresql") else "IDENTIFIED BY"
+    statements = (f"GRANT {grant} TO {name}".replace("crm", name) for grant in grants)
+    execute(url, f"CREATE USER {name} {secret} '{PASSWORD}'", *statements)
+    return url.replace("admin", name, 1)
 
 
 def fresh_database(server_url):

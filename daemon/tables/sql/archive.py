@@ -54,7 +54,6 @@ class Archive:
     def make_ready(self) -> None:
         """Create or widen it. Call this outside a transaction, which MySQL would commit."""
         database, name = self._database, self._database.spell(self.table)
-        database.require_plain(database.name)
         if not self.exists():
             database.create_archive(self.name, self._creation())
         database.require_plain(self.name)

@@ -131,6 +131,10 @@ class Database(ABC):
             driver = self.connection.dialect.loaded_dbapi
             self.close()
             cause = error.orig if isinstance(error, sa.exc.DBAPIError) else error
+            if isinstance(cause, UnicodeDecodeError):
+                raise DatabaseError(
+                    f"cannot {action} the table {self.label!r}: {Fault.UNREADABLE.value}."
+                ) from None
             if not isinstance(cause, driver.Error):
                 raise
             code = self.code(cause)
@@ -230,6 +234,11 @@ class Database(ABC):
 
     def require_full_view(self) -> None:  # noqa: B027
         """Raise if the server hides from this account what a delete or an undo must know."""
+
+    def require_faithful(  # noqa: B027
+        self, columns: Sequence[Column], used: Sequence[Column]
+    ) -> None:
+        """Just after a read, raise if it gave some value the text of another."""
 
     def require_plain(self, name: str) -> None:
         if not self.is_plain(name):

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from twinless.daemon.tables.sql.database import Database, DatabaseError
+from twinless.daemon.tables.sql.database import Database, DatabaseError, Expression
 from twinless.daemon.tables.sql.faults import BAD_ROWS
 from twinless.daemon.tables.sql.promise import Promise
 from twinless.daemon.tables.sql.restoration import copy_back
@@ -51,6 +51,9 @@ class Deletion:
                 "Give this run another ID."
             )
         found = self._lock()
+        locked = found[0].height
+        if locked < removed.height and locked < self._database.count(self._table, self._chosen):
+            raise self._kept()
         for now, read in zip(found, (removed, twins), strict=True):
             if not now.sort(ID_DIGEST).equals(read.sort(ID_DIGEST)):
                 raise self._changed()
@@ -74,6 +77,10 @@ class Deletion:
             self._refuse_rival(vanished)
         self._delete(removed.height)
 
+    @property
+    def _chosen(self) -> Expression:
+        return self._target.among(self._removed, self._table)
+
     def _lock(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         database, target = self._database, self._target
 
@@ -81,6 +88,7 @@ class Deletion:
             query = sa.select(*target.digests()).where(target.among(digests, self._table))
             return target.fetch(query.with_for_update(read=shared))
 
+        require_deletable(database, self._triggers)
         self._archive.make_ready()
         self._removed, twins = target.upload(self._promise.rows), target.upload(self._promise.twins)
         database.run(database.begin_writing)
@@ -90,8 +98,8 @@ class Deletion:
         return found
 
     def _delete(self, locked: int) -> None:
-        database, chosen = self._database, self._target.among(self._removed, self._table)
-        require_deletable(database, self._triggers)
+        database, chosen = self._database, self._chosen
+        require_deletable(database, self._triggers)  # again, now that the locks keep out changes
         for child in self._target.referenced(self._removed):
             raise TwinlessError(
                 f"cannot delete from {database.label!r}: a foreign key of {child!r} now points at "
@@ -103,10 +111,7 @@ class Deletion:
         if archived != locked or deleted > archived:
             raise self._changed()
         if deleted < archived and database.count(self._table, chosen):
-            raise TwinlessError(
-                f"a trigger, rule or policy of {database.label!r} keeps rows from being deleted. "
-                "Leave out `apply` and have your own system act on the removal commands."
-            )
+            raise self._kept()
         self._try_undo()
 
     def _try_undo(self) -> None:
@@ -134,6 +139,12 @@ class Deletion:
                 f"Have every party run `twinless undo {rival} --alone`; this run then finishes "
                 "by itself."
             )
+
+    def _kept(self) -> TwinlessError:
+        return TwinlessError(
+            f"a trigger, rule or policy of {self._database.label!r} keeps rows from being deleted. "
+            "Leave out `apply` and have your own system act on the removal commands."
+        )
 
     def _changed(self) -> SourceChanged:
         return SourceChanged(

@@ -20,8 +20,10 @@ from twinless.daemon.tables.sql.faults import Fault
 from twinless.daemon.tables.sql.mysql_access import granted, tls_context
 from twinless.protocol.errors import InputError
 
-#: The warning with which the server turns a value that is too long for it into NULL.
-_TOO_LONG = 1301
+#: The warnings with which the server gives NULL or "?" in place of what a cell holds.
+_TOO_LONG = "a cell longer than the server's max_allowed_packet. Raise that setting"
+_NOT_TEXT = "bytes that are not text in its character set. Fix them, or make the column binary"
+_LOSSES = {1301: _TOO_LONG, 1300: _NOT_TEXT, 1977: _NOT_TEXT, 3854: _NOT_TEXT}
 
 
 def exact_float(cell: Expression) -> Expression:
@@ -165,13 +167,20 @@ class MySQL(Database):
     def same_text(self, cell: Expression, text: str) -> Expression:
         return sa.cast(cell, sa.LargeBinary) == sa.cast(sa.literal(text), sa.LargeBinary)
 
-    def require_whole_values(self) -> None:
-        """Raise if the last query gave NULL for a value that is not."""
-        if any(code == _TOO_LONG for _, code, _ in self.ask("SHOW WARNINGS")):
-            raise InputError(
-                "a cell is longer than the server's max_allowed_packet, so the server would not "
-                "send it. Raise that setting."
-            )
+    def require_faithful(self, columns: Sequence[Column], used: Sequence[Column]) -> None:
+        if not (loss := self._loss()):
+            return
+        table = self.table(columns)
+        for column in columns:
+            type_ = sa.CHAR if " COLLATE " in column.storage else sa.LargeBinary
+            self.connection.scalar(sa.func.sum(sa.func.crc32(sa.cast(table.c[column.name], type_))))
+            if own := self._loss():
+                raise InputError(f"column {column.name!r} holds {own}.")
+        raise InputError(f"the table holds {loss}.")
+
+    def _loss(self) -> str | None:
+        codes = (code for _, code, _ in self.ask("SHOW WARNINGS"))
+        return next((_LOSSES[code] for code in codes if code in _LOSSES), None)
 
     def digest(self, cells: Sequence[Expression]) -> Expression:
         # Hashing each cell first keeps a wide row within what CONCAT may return.

@@ -1,5 +1,6 @@
 """PostgreSQL, through psycopg."""
 
+import json
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -79,12 +80,11 @@ class PostgreSQL(Database):
             "tcp_keepalives_idle": "30",
             "tcp_keepalives_interval": "10",
         }
-        for name, value in settings.items():
-            self.ask(
-                "SELECT set_config(name, :value, false) FROM pg_settings WHERE name = :name",
-                name=name,
-                value=value,
-            )
+        self.ask(
+            "SELECT set_config(name, value, false)"
+            " FROM pg_settings JOIN json_each_text(:settings) ON key = name",
+            settings=json.dumps(settings),
+        )
 
     def is_working(self) -> bool:
         # A backend that is stopped stays "active". Only its own machine can see the difference,

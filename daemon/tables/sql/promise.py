@@ -41,7 +41,7 @@ class Promise:
             if version == FORMAT:
                 digests = pl.read_ipc(body).to_series()
                 return cls(table, id_columns, digests[:count], digests[count:], *restores)
-        except (ValueError, OSError, pl.exceptions.PolarsError):
+        except (TypeError, ValueError, OSError, pl.exceptions.PolarsError):
             pass
         raise TwinlessError(
             "the journal's record of this run's rows is damaged, or from a later version. Put the "

@@ -146,8 +146,6 @@ def frames(database: Database, query: Query) -> Generator[pl.DataFrame, None, No
         pl.DataFrame(dict(zip(schema, map(_texts, zip(*rows, strict=True)), strict=True)))
         for rows in result.partitions(FETCH_ROWS)
     )
-    if isinstance(database, MySQL):
-        database.require_whole_values()
 
 
 def _text_or_bytes(cell: Expression) -> Expression:

@@ -89,6 +89,8 @@ class DatabaseSource(SnapshotSource):
                 if self._deleting:
                     self._digests.append(frame[ID_DIGEST, ROW_DIGEST])
                 yield frame.select(texts)
+        used = [target.columns[self.layout.names.index(name)] for name in self.layout.used]
+        database.require_faithful(target.columns, used)
 
     @property
     def _deleting(self) -> bool:

@@ -21,6 +21,7 @@ from twinless.daemon.tables.sql.database import (
     Reference,
 )
 from twinless.daemon.tables.sql.faults import Fault
+from twinless.protocol.errors import InputError
 
 #: A function takes at most this many arguments in older versions.
 MAX_ARGUMENTS = 100
@@ -126,6 +127,17 @@ class SQLite(Database):
             Reference("main", table, [(part[2], part[3]) for part in parts])
             for (table, _), parts in groupby(rows, lambda row: row[:2])
         ]
+
+    def require_faithful(self, columns: Sequence[Column], used: Sequence[Column]) -> None:
+        table = self.table(columns)
+        kinds = (sa.func.nullif(sa.func.typeof(table.c[each.name]), "null") for each in used)
+        query = sa.select(*(sa.func.count((kind == "blob").distinct()) for kind in kinds))
+        for column, count in zip(used, self.connection.execute(query).one(), strict=True):
+            if count > 1:
+                raise InputError(
+                    f"column {column.name!r} mixes blobs with other values, so x'12' would pass "
+                    "for 12. Give its cells one type, or set `columns` without it."
+                )
 
     def points_at(self, child: Expression, parent: Expression) -> Expression:
         # An expression has no type affinity, so the parent's is applied, as a foreign key does.

@@ -12,7 +12,7 @@ from twinless.protocol.rows.table import RowId
 def undo(spec: TableSpec, run: str, ids: Sequence[RowId] | None = None) -> int:
     """Move the run's rows, or those of them with `ids`, back from the archive, and count them."""
     source = DatabaseSource(spec, run, Path())  # only `read` uses the work folder
-    chosen = source.archived(run)["id"] if ids is None else source.canonical_ids(ids)
-    promise = source.prepare_restore(run, chosen)
+    archived = source.archived(run)["id"]
+    promise = source.prepare_restore(run, archived if ids is None else source.canonical_ids(ids))
     source.commit(promise)
     return len(Promise.from_bytes(promise).rows) if promise else 0

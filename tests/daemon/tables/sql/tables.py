@@ -2,6 +2,7 @@
 
 import os
 import signal
+import traceback
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from tests.support.databases import execute
 from twinless.daemon.tables.spec import TableSpec
 from twinless.daemon.tables.sql.source import DatabaseSource
+from twinless.protocol.errors import TwinlessError
 
 PEOPLE = [(1, "secret ann"), (2, "secret bob"), (3, "secret ann"), (4, "secret bob"), (5, None)]
 ARCHIVE = "people_twinless_archive"
@@ -52,6 +54,16 @@ def add_orders(url, action, person):
     )
 
 
+def add_trigger(url, body, event="DELETE", name="t"):
+    action = f"BEGIN {body}; END"
+    if kind(url) == "postgresql":
+        row = "OLD" if event == "DELETE" else "NEW"
+        function = f"$$ BEGIN {body}; RETURN {row}; END $$"
+        execute(url, f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS {function}")
+        action = f"EXECUTE FUNCTION {name}()"
+    execute(url, f"CREATE TRIGGER {name} BEFORE {event} ON people FOR EACH ROW {action}")
+
+
 def rows(url, table="people"):
     return execute(url, f"SELECT * FROM {quoted(url, table)} ORDER BY 1")
 
@@ -90,6 +102,16 @@ def delete(url, folder, run="one", removed=(2, 3), twins=(0, 1), **settings):
     promise = table.prepare(*removal(removed, twins))
     table.commit(promise)
     return promise
+
+
+def refused(url, folder, message, error=TwinlessError, **settings):
+    """A delete fails, quotes no cell, changes no row and keeps no lock."""
+    before = rows(url)
+    with pytest.raises(error, match=message) as caught:
+        delete(url, folder, **settings)
+    assert "secret" not in "".join(traceback.format_exception(caught.value))
+    assert rows(url) == before
+    write_at_once(url, "UPDATE people SET id = id WHERE id = 1")
 
 
 def hold_and_die(url, folder):

@@ -1,5 +1,4 @@
-import traceback
-
+import numpy as np
 import pytest
 import sqlalchemy as sa
 
@@ -12,6 +11,7 @@ from tests.daemon.tables.sql.tables import (
     ids,
     kind,
     read,
+    refused,
     removal,
     rows,
     spec,
@@ -22,24 +22,9 @@ from twinless.daemon.tables.sql.undo import undo
 from twinless.protocol.errors import InputError, SourceChanged, TwinlessError
 
 
-def add_trigger(url, body):
-    if kind(url) == "postgresql":
-        execute(
-            url,
-            "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql"
-            f" AS $$ BEGIN {body}; RETURN OLD; END $$",
-        )
-    action = "EXECUTE FUNCTION f()" if kind(url) == "postgresql" else f"BEGIN {body}; END"
-    execute(url, f"CREATE TRIGGER t BEFORE DELETE ON people FOR EACH ROW {action}")
-
-
-def refused(url, folder, message, error=TwinlessError):
-    before = rows(url)
-    with pytest.raises(error, match=message) as caught:
-        delete(url, folder)
-    assert "secret" not in "".join(traceback.format_exception(caught.value))
-    assert rows(url) == before
-    write_at_once(url, "UPDATE people SET id = id")
+def referenced(url, folder, positions, **settings):
+    found = read(url, folder, **settings).referenced(np.array(positions))
+    return {table: some.tolist() for table, some in found.items()}
 
 
 def test_nothing_shows_until_the_commit(people, tmp_path):
@@ -130,6 +115,8 @@ def test_exactly_the_rows_that_were_read_go(database_url, tmp_path):
 )
 def test_a_foreign_key_stops_the_hold_only_if_a_row_uses_it(people, tmp_path, action):
     add_orders(people, "" if kind(people) == "mariadb" and "DEFER" in action else action, person=3)
+    assert referenced(people, tmp_path, [1, 2, 3]) == {"orders": [2]}
+    assert referenced(people, tmp_path, [1, 2, 3], apply="files") == {}
     refused(people, tmp_path, "foreign key.*orders")
     assert rows(people, "orders") == [(3,)]
     execute(people, "UPDATE orders SET person = 1")
@@ -142,16 +129,57 @@ def test_a_key_within_the_table(database_url, tmp_path):
         database_url,
         "CREATE TABLE people (id INTEGER PRIMARY KEY, boss INTEGER,"
         " FOREIGN KEY (boss) REFERENCES people (id) ON DELETE CASCADE)",
-        "INSERT INTO people VALUES (1, NULL), (2, NULL), (3, 1), (4, 3), (5, 4)",
+        "INSERT INTO people VALUES (1, NULL), (2, NULL), (3, 3), (4, 3), (5, 4)",
     )
+    assert referenced(database_url, tmp_path, [1, 2, 3, 4]) == {"people": [2, 3]}
     refused(database_url, tmp_path, "foreign key")
-    execute(database_url, "DELETE FROM people WHERE id = 5")
-    if kind(database_url) == "mariadb":
-        refused(database_url, tmp_path, "foreign key")
-    else:
-        delete(database_url, tmp_path)
-        assert ids(database_url) == [1, 2]
-        assert undo(spec(database_url), "one") == 2
+    execute(database_url, "UPDATE people SET boss = 1 WHERE id > 3")
+    assert referenced(database_url, tmp_path, [1, 2, 3, 4]) == {}
+    before = rows(database_url)
+    delete(database_url, tmp_path)
+    assert ids(database_url) == [1, 2, 5]
+    assert (undo(spec(database_url), "one"), rows(database_url)) == (2, before)
+
+
+def test_every_key_of_every_table_counts(database_url, tmp_path):
+    execute(
+        database_url,
+        "CREATE TABLE people (id INTEGER PRIMARY KEY, a INTEGER, b INTEGER, UNIQUE (a, b))",
+        "INSERT INTO people VALUES (1, 1, 1), (2, 1, 2), (3, 2, 1), (4, 2, 2)",
+        "CREATE TABLE gifts (giver INTEGER, x INTEGER, y INTEGER,"
+        " FOREIGN KEY (giver) REFERENCES people (id), FOREIGN KEY (x, y) REFERENCES people (a, b))",
+        "INSERT INTO gifts VALUES (4, 1, 2), (4, NULL, 1), (2, NULL, NULL)",
+    )
+    add_orders(database_url, "", person=1)
+    assert referenced(database_url, tmp_path, [0, 1, 2, 3]) == {"gifts": [1, 3], "orders": [0]}
+    assert referenced(database_url, tmp_path, [2]) == {}
+
+
+def test_keys_between_partitioned_tables_and_schemas(postgresql_url, tmp_path):
+    halves = "CREATE TABLE {0}{1} PARTITION OF {0} FOR VALUES WITH (MODULUS 2, REMAINDER {1})"
+    execute(
+        postgresql_url,
+        "CREATE TABLE people (id int PRIMARY KEY, name text) PARTITION BY HASH (id)",
+        "CREATE SCHEMA shop",
+        "CREATE TABLE shop.orders (person int REFERENCES people) PARTITION BY HASH (person)",
+        *(halves.format(table, n) for table in ("people", "shop.orders") for n in (0, 1)),
+        "INSERT INTO people SELECT generate_series(1, 5), 'x'",
+        "INSERT INTO shop.orders VALUES (1), (5)",
+    )
+    assert referenced(postgresql_url, tmp_path, [0, 1, 4]) == {"shop.orders": [0, 4]}
+    delete(postgresql_url, tmp_path)
+    assert ids(postgresql_url) == [1, 2, 5]
+
+
+def test_a_key_of_sqlite_may_have_another_type_than_its_target(sqlite_url, tmp_path):
+    execute(
+        sqlite_url,
+        "CREATE TABLE people (id TEXT PRIMARY KEY, name)",
+        "CREATE TABLE orders (person REFERENCES people ON DELETE CASCADE)",
+        "INSERT INTO people VALUES ('1', 'x'), ('2', 'x')",
+        "INSERT INTO orders VALUES (2)",
+    )
+    assert referenced(sqlite_url, tmp_path, [0, 1]) == {"orders": [1]}
 
 
 def test_sqlite_keys_need_not_name_their_columns_exactly(sqlite_url, tmp_path):
@@ -165,30 +193,34 @@ def test_sqlite_keys_need_not_name_their_columns_exactly(sqlite_url, tmp_path):
         execute(sqlite_url, "DROP TABLE orders", "DROP TABLE people")
 
 
-def test_a_trigger_may_add_rows(people, tmp_path):
-    execute(people, "CREATE TABLE audit (id INTEGER)")
-    add_trigger(people, "INSERT INTO audit VALUES (OLD.id)")
-    delete(people, tmp_path)
-    assert (ids(people), ids(people, "audit")) == ([1, 2, 5], [3, 4])
+def test_a_float_that_changes_in_its_last_digits_has_changed(mariadb_url, tmp_path):
+    execute(create_people(mariadb_url), "ALTER TABLE people ADD pay FLOAT DEFAULT 12345.67")
+    table = read(mariadb_url, tmp_path)
+    execute(mariadb_url, "UPDATE people SET pay = 12345.71 WHERE id = 3")
+    with pytest.raises(SourceChanged):
+        table.prepare(*removal())
 
 
-@pytest.mark.parametrize("change", ["DELETE FROM notes", "UPDATE notes SET id = NULL"])
-def test_a_trigger_may_not_cost_data(people, tmp_path, change):
-    execute(people, "CREATE TABLE notes (id INTEGER)", "INSERT INTO notes VALUES (3)")
-    add_trigger(people, f"{change} WHERE id = OLD.id")
-    refused(people, tmp_path, "would change other rows")
-    assert ids(people, "notes") == [3]
+def test_sqlite_can_be_read_while_more_rows_are_prepared_than_its_cache_holds(sqlite_url, tmp_path):
+    execute(
+        sqlite_url,
+        "CREATE TABLE people (id INTEGER PRIMARY KEY, name TEXT)",
+        "WITH n (id) AS (VALUES (1) UNION ALL SELECT id + 1 FROM n LIMIT 1001)"
+        " INSERT INTO people SELECT id, hex(zeroblob(2000)) FROM n",
+    )
+    table = read(sqlite_url, tmp_path)
+    table.prepare(*removal(range(1, 1001), [0]))
+    assert execute(sqlite_url, "PRAGMA busy_timeout = 0", "SELECT count(*) FROM people") == [
+        (1001,)
+    ]
+    table.roll_back()
 
 
-def test_a_trigger_that_keeps_the_rows_is_noticed(sqlite_url, postgresql_url, tmp_path):
-    for url, body in (sqlite_url, "SELECT RAISE(IGNORE)"), (postgresql_url, "RETURN NULL"):
-        add_trigger(create_people(url), body)
-        refused(url, tmp_path, "keeps rows from being deleted")
-
-
-def test_a_triggers_own_error_is_not_repeated(postgresql_url, tmp_path):
-    add_trigger(create_people(postgresql_url), "RAISE 'not %', OLD.name")
-    refused(postgresql_url, tmp_path, "P0001")
+def test_a_run_may_not_share_its_id_with_one_in_the_archive(people, tmp_path):
+    delete(people, tmp_path, removed=[2], twins=[0])
+    refused(people, tmp_path, "another ID", InputError, removed=[2], twins=[1])
+    delete(people, tmp_path, "ONE", removed=[2], twins=[1])
+    assert (undo(spec(people), "ONE"), ids(people)) == (1, [1, 2, 4, 5])
 
 
 def test_tables_that_could_lose_data_are_refused(mariadb_url, postgresql_url, tmp_path):

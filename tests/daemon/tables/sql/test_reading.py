@@ -9,16 +9,20 @@ import pytest
 
 from tests.daemon.tables.sql.tables import (
     create_people,
+    delete,
     ids,
     kind,
     quoted,
     read,
     removal,
     rows,
+    servers,
     source,
+    spec,
 )
 from tests.support.databases import PASSWORD, execute
 from twinless.daemon.tables.sql import reading
+from twinless.daemon.tables.sql.undo import undo
 from twinless.daemon.tables.values import as_text
 from twinless.protocol.errors import InputError, TwinlessError
 
@@ -144,12 +148,12 @@ def test_a_column_of_sqlite_may_mix_types(sqlite_url, tmp_path):
     execute(
         sqlite_url,
         "CREATE TABLE people (id, x)",
-        "INSERT INTO people VALUES (1, 123456789012345678), (2, 1.0), (3, '1.0'), (4, x'01')",
+        "INSERT INTO people VALUES (1, 123456789012345678), (2, 1.0), (3, '1.0')",
     )
-    assert cells(read(sqlite_url, tmp_path)) == [("123456789012345678",), ("1",), ("1.0",), ("01",)]
+    assert cells(read(sqlite_url, tmp_path)) == [("123456789012345678",), ("1",), ("1.0",)]
 
 
-@pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
+@servers
 def test_typed_columns_need_no_format_and_rank_by_value(database_url, tmp_path):
     execute(
         database_url,
@@ -179,6 +183,17 @@ def test_awkward_text_survives_any_cut_between_chunks(database_url, tmp_path, mo
     table.write(removal([])[0], tmp_path)
     with (tmp_path / "kept.csv").open(newline="") as kept:
         assert [row[0] for row in csv.reader(kept)] == ["name", *texts]
+
+
+def test_an_invisible_column_is_compared_only_if_it_is_named(mariadb_url, tmp_path):
+    url = create_people(mariadb_url, key="")
+    key = "my_row_id BIGINT UNSIGNED AUTO_INCREMENT INVISIBLE PRIMARY KEY"
+    execute(url, f"ALTER TABLE people ADD {key} FIRST")
+    assert source(url, tmp_path).read().columns == ("name",)
+    assert source(url, tmp_path, columns=["my_row_id"]).read().columns == ("my_row_id",)
+    before = execute(url, query := "SELECT my_row_id, id, name FROM people ORDER BY 1")
+    delete(url, tmp_path)
+    assert (undo(spec(url), "one"), execute(url, query)) == (2, before)
 
 
 def test_an_empty_table_and_a_view_can_be_read(people, tmp_path):
@@ -231,7 +246,7 @@ def test_text_that_is_not_utf8_is_refused_unquoted(sqlite_url, tmp_path):
     assert "secret" not in "".join(traceback.format_exception(caught.value))
 
 
-@pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
+@servers
 @pytest.mark.parametrize("wrong", ["hunter2", "a@hunter2?"])
 def test_no_error_shows_the_password(database_url, tmp_path, wrong):
     with pytest.raises(InputError, match="`source`") as caught:

@@ -1,9 +1,12 @@
 """The gap between `prepare` and the decision, when a process or its connection has died."""
 
+import io
 import multiprocessing
 import shutil
 import signal
 
+import numpy as np
+import polars as pl
 import pytest
 import sqlalchemy as sa
 
@@ -19,16 +22,18 @@ from tests.daemon.tables.sql.tables import (
     read,
     removal,
     rows,
+    servers,
     source,
     spec,
     write_at_once,
 )
 from tests.support.databases import execute
+from twinless.daemon.tables.opening import open_source
 from twinless.daemon.tables.sql.undo import undo
 from twinless.protocol.errors import TwinlessError
 
 
-def hold_and_lose_the_locks(url, folder):
+def prepare_and_lose_the_locks(url, folder):
     table = read(url, folder)
     promise = table.prepare(*removal())
     table.roll_back()
@@ -54,7 +59,7 @@ def test_a_run_is_finished_after_sigkill(people, tmp_path):
 
 
 def test_a_run_is_rolled_back_after_a_crash(people, tmp_path):
-    table, promise = hold_and_lose_the_locks(people, tmp_path)
+    table, promise = prepare_and_lose_the_locks(people, tmp_path)
     table.recover(promise)
     table.roll_back()
     source(people, tmp_path).roll_back()
@@ -62,7 +67,7 @@ def test_a_run_is_rolled_back_after_a_crash(people, tmp_path):
     assert (rows(people), rows(people, ARCHIVE)) == (PEOPLE, [])
 
 
-@pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
+@servers
 def test_the_commit_outlives_its_connection(people, tmp_path):
     table = read(people, tmp_path)
     promise = table.prepare(*removal())
@@ -95,8 +100,52 @@ def test_a_repeated_commit_spares_a_new_row_with_an_old_id(people, tmp_path):
     assert (ids(people), ids(people, ARCHIVE)) == ([1, 2, 3, 5], [3, 4])
 
 
+def test_a_plan_file_of_the_first_release_is_a_promise(people, tmp_path):
+    digests = read(people, tmp_path)._digests.gather(np.array([2, 3, 0, 1]))
+    digests.columns = ["mark", "seal"]
+    digests.write_ipc(body := io.BytesIO())
+    source(people, tmp_path).commit(b'[1, "people", ["id"], 2]\n' + body.getvalue())
+    assert (ids(people), ids(people, ARCHIVE)) == ([1, 2, 5], [3, 4])
+
+
+def test_a_promise_that_cannot_be_kept_is_no_commit(sqlite_url, tmp_path):
+    table, promise = prepare_and_lose_the_locks(create_people(sqlite_url), tmp_path)
+    for damaged in promise[:-9], promise[:9], b"7", promise.replace(b"[1", b"[2", 1):
+        with pytest.raises(TwinlessError, match="damaged"):
+            table.commit(damaged)
+    moved = open_source(spec(str(tmp_path / "a.csv"), table=None, apply="files"), "one", tmp_path)
+    with pytest.raises(TwinlessError, match="Name the database again"):
+        moved.commit(promise)
+    assert rows(sqlite_url) == PEOPLE
+
+
+def test_a_restore_is_finished_after_a_crash(people, tmp_path):
+    delete(people, tmp_path)
+    crashed = source(people, tmp_path, "undo")
+    promise = crashed.prepare_restore("one", pl.Series(["3"]))
+    crashed.roll_back()
+    table = source(people, tmp_path, "undo")
+    table.recover(promise)
+    assert (table.read().rows, ids(people)) == (4, [1, 2, 5])
+    for each in table, table, source(people, tmp_path, "undo"):
+        each.commit(promise)
+        assert (ids(people), ids(people, ARCHIVE)) == ([1, 2, 3, 5], [4])
+
+
+@pytest.mark.parametrize("loss", ["DELETE FROM", "DROP TABLE"])
+def test_an_archive_that_lost_the_rows_is_not_taken_for_a_restore(people, tmp_path, loss):
+    delete(people, tmp_path)
+    table = source(people, tmp_path, "undo")
+    promise = table.prepare_restore("one", pl.Series(["3", "4"]))
+    table.roll_back()
+    execute(people, f"{loss} {ARCHIVE}")
+    table.recover(promise)
+    with pytest.raises(TwinlessError, match="neither in"):
+        table.commit(promise)
+
+
 def test_what_changed_in_the_gap_is_archived_as_it_now_is(people, tmp_path):
-    table, promise = hold_and_lose_the_locks(people, tmp_path)
+    table, promise = prepare_and_lose_the_locks(people, tmp_path)
     execute(
         people,
         "ALTER TABLE people ADD city TEXT",
@@ -110,7 +159,7 @@ def test_what_changed_in_the_gap_is_archived_as_it_now_is(people, tmp_path):
 
 
 def test_a_child_from_the_gap_holds_up_the_commit_until_it_is_moved(people, tmp_path):
-    table, promise = hold_and_lose_the_locks(people, tmp_path)
+    table, promise = prepare_and_lose_the_locks(people, tmp_path)
     add_orders(people, "ON DELETE CASCADE", person=3)
     table.recover(promise)
     with pytest.raises(TwinlessError, match="orders"):
@@ -122,7 +171,7 @@ def test_a_child_from_the_gap_holds_up_the_commit_until_it_is_moved(people, tmp_
 
 
 def test_a_run_in_the_gap_cannot_make_both_twins_go(people, tmp_path):
-    table, promise = hold_and_lose_the_locks(people, tmp_path)
+    table, promise = prepare_and_lose_the_locks(people, tmp_path)
     delete(people, tmp_path, run="two", removed=(0, 1), twins=(2, 3))
     with pytest.raises(TwinlessError, match="twinless undo two"):
         table.commit(promise)
@@ -133,7 +182,7 @@ def test_a_run_in_the_gap_cannot_make_both_twins_go(people, tmp_path):
 
 
 def test_a_run_in_the_gap_may_remove_the_same_rows(people, tmp_path):
-    table, promise = hold_and_lose_the_locks(people, tmp_path)
+    table, promise = prepare_and_lose_the_locks(people, tmp_path)
     delete(people, tmp_path, run="two")
     table.commit(promise)
     assert (ids(people), ids(people, ARCHIVE)) == ([1, 2, 5], [3, 4])

@@ -1,5 +1,6 @@
 import traceback
 
+import polars as pl
 import pytest
 
 from tests.daemon.tables.sql.tables import (
@@ -10,7 +11,9 @@ from tests.daemon.tables.sql.tables import (
     ids,
     kind,
     quoted,
+    removal,
     rows,
+    source,
     spec,
 )
 from tests.support.databases import execute
@@ -58,6 +61,68 @@ def test_delete_then_undo_gives_the_identical_table(database_url, tmp_path):
     assert undo(spec(url), "one") == 2
     assert (repr(rows(url)), rows(url, ARCHIVE)) == (before, [])
     assert undo(spec(url), "one") == 0
+
+
+def test_a_prepared_restore_shows_only_to_its_own_source(people, tmp_path):
+    table = source(people, tmp_path, "undo", apply="files")
+    assert table.archived("one").schema == {"id": pl.String, "written": pl.String}
+    delete(people, tmp_path)
+    assert table.archived("one").rows() == [("3", "3"), ("4", "4")]
+    assert table.prepare_restore("other", pl.Series(["4"])) == b""
+    assert table.read().rows == 3
+    promise = table.prepare_restore("one", pl.Series(["4", "9"]))
+    table.read()
+    assert table.prepare(*removal([], [])) == b""
+    assert (pl.concat(table.ids()).to_list(), ids(people)) == (["1", "2", "4", "5"], [1, 2, 5])
+    table.commit(promise)
+    assert (ids(people), ids(people, ARCHIVE)) == ([1, 2, 4, 5], [3])
+
+
+def test_some_rows_are_restored_by_their_cleaned_ids(database_url, tmp_path):
+    url, settings = database_url, {"id": ["code", "day"], "clean": {"code": "case"}}
+    execute(
+        url,
+        "CREATE TABLE people (id INTEGER PRIMARY KEY, code VARCHAR(9), day DATE)",
+        "INSERT INTO people VALUES (1, 'A', '2020-01-01'), (2, ' B', '2020-01-01'),"
+        " (3, ' B', '2020-01-02')",
+    )
+    delete(url, tmp_path, removed=[1, 2], twins=[0], **settings)
+    archived = source(url, tmp_path, **settings).archived("one")
+    assert archived.row(0) == ("b\x1f2020-01-01", " B\x1f2020-01-01")
+    assert undo(spec(url, **settings), "one", []) == 0
+    assert undo(spec(url, **settings), "one", [["B", "2020-01-02"], ["A", "2020-01-01"]]) == 1
+    assert (ids(url), ids(url, ARCHIVE)) == ([1, 3], [2])
+
+
+def as_first_released(url):
+    """The people 3 and 4 are in an archive as the first release made it."""
+    key = ", twinless_row BIGINT AUTO_INCREMENT PRIMARY KEY" * (kind(url) == "mariadb")
+    columns = "id, name" if kind(url) == "sqlite" else "id INTEGER, name VARCHAR(40)"
+    execute(
+        url,
+        f"CREATE TABLE {ARCHIVE} (twinless_format INTEGER, twinless_run VARCHAR(255),"
+        f" twinless_lacks TEXT, {columns}{key})",
+        f"INSERT INTO {ARCHIVE} (twinless_format, twinless_run, twinless_lacks, id, name)"
+        " SELECT 1, 'old', '[]', id, name FROM people WHERE id IN (3, 4)",
+        "DELETE FROM people WHERE id IN (3, 4)",
+    )
+
+
+def test_an_archive_of_the_first_release_restores_and_takes_more(people, tmp_path):
+    as_first_released(people)
+    delete(people, tmp_path, removed=[2], twins=[0])
+    assert [undo(spec(people), run) for run in ("old", "one")] == [2, 1]
+    assert rows(people) == PEOPLE
+
+
+@pytest.mark.parametrize("run", ["old", "one"])
+def test_a_publication_of_all_tables_does_not_stop_an_undo(postgresql_url, tmp_path, run):
+    execute(create_people(postgresql_url), "CREATE PUBLICATION everything FOR ALL TABLES")
+    if run == "old":
+        as_first_released(postgresql_url)
+    else:
+        delete(postgresql_url, tmp_path)
+    assert (undo(spec(postgresql_url), run), rows(postgresql_url)) == (2, PEOPLE)
 
 
 def test_odd_names_are_only_names(database_url, tmp_path):
@@ -110,8 +175,8 @@ def test_undo_replaces_no_row(sqlite_url, tmp_path):
 def test_the_archive_keeps_rows_that_a_trigger_would_alter(mariadb_url, tmp_path):
     delete(create_people(mariadb_url), tmp_path)
     execute(mariadb_url, "CREATE TRIGGER t BEFORE INSERT ON people FOR EACH ROW SET NEW.name = ''")
-    with pytest.raises(TwinlessError, match="trigger"):
-        undo(spec(mariadb_url), "one")
+    with pytest.raises(TwinlessError, match="trigger that alters"):
+        undo(spec(mariadb_url, triggers=["t"]), "one")
     assert (ids(mariadb_url), ids(mariadb_url, ARCHIVE)) == ([1, 2, 5], [3, 4])
 
 
