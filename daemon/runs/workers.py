@@ -8,9 +8,9 @@ from twinless.daemon.report import Report
 from twinless.daemon.runs.services import Services
 from twinless.daemon.runs.table import TableSetup
 from twinless.daemon.safe_errors import explain
-from twinless.daemon.workers.worker import Worker, WorkerDied
+from twinless.daemon.workers.worker import Worker, WorkerDied, WorkerStuck
 from twinless.protocol.engine.script import Compute, OnTable
-from twinless.protocol.errors import TwinlessError
+from twinless.protocol.errors import Reason, TwinlessError
 
 #: A table process is used for another run only after a table of at most this many rows.
 _SMALL_TABLE = 100_000
@@ -61,9 +61,16 @@ class RunWorkers:
                 self._setup = TableSetup(config.name, config.state, job, report, named)
             self._table = table = self._table or await self._services.table_processes.take()
         try:
-            return await table.call(self._run, self._setup.call, work.function, *work.args)
+            call = self._setup.call, work.function, *work.args
+            return await table.call(self._run, *call, patience=config.patience)
         except WorkerDied:
             raise TableLost from None
+        except WorkerStuck:
+            raise TwinlessError(
+                f"work on the table made no progress for {config.patience:g} s, while "
+                f"{self._report().stage}. Check the database server, or the disk.",
+                Reason.STALLED,
+            ) from None
 
     async def halt(self) -> None:
         """Stop all work. The table process lives on, with what it has read, unless it was busy."""

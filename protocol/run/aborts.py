@@ -17,7 +17,7 @@ _EXPLANATIONS = {
     Reason.BUSY: f"{{culprit}} cannot take the run now. {_ASK}",
     Reason.ABSENT: "{culprit} did not answer {finder}. Run `twinless check` at both.",
     Reason.SILENT: "{culprit} fell silent, says {finder}. Run again once it is back.",
-    Reason.STALLED: f"work at {{culprit}} made no progress, says {{finder}}. {_ASK}",
+    Reason.STALLED: f"the run made no progress at {{culprit}}, says {{finder}}. {_ASK}",
     Reason.BAD_MESSAGE: f"{{finder}} received a message that breaks the protocol. {_ASK}",
     Reason.REFUSED: f"{{finder}} refused the list of rows to remove. {_ASK}",
     Reason.CANCELLED: "{culprit} cancelled the run.",
