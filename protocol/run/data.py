@@ -82,9 +82,9 @@ class RunData:
 
     @cached_property
     def _protected(self) -> Mask:
+        protected = np.zeros(self._snapshot.rows, bool)
         if "protected" not in self.store:
             self.store["protected"] = self.consent.protected().astype("<i8").tobytes()
-        protected = np.zeros(self._snapshot.rows, bool)
         protected[np.frombuffer(self.store["protected"], "<i8")] = True
         return protected
 
