@@ -11,7 +11,6 @@ import psycopg
 from tests.support.databases import fresh_database, postgresql_server
 from twinless.daemon.tables.opening import open_source
 from twinless.daemon.tables.spec import TableSpec
-from twinless.protocol.rows.table import Removal
 
 
 @contextmanager
@@ -37,7 +36,7 @@ def read_and_write(settings, folder):
     deque(source.cells(), 0)
     source.write(removed, folder)
     source.written_ids(removed)
-    source.hold(Removal(removed, removed - 1))
+    source.prepare(removed, removed - 1)
     cpu = time.process_time() - start
     shutil.rmtree(folder)
     return cpu

@@ -116,7 +116,7 @@ def _try_source(path: Path, job: str) -> str:
 async def _try_cluster(config: Config) -> str:
     assert config.cluster
     cluster = Cluster(config.cluster, config.cluster_tls, config.patience)
-    return f"{config.cluster}, with {await cluster.roll_call():,} worker(s)"
+    return f"{config.cluster}, with {await cluster.count_workers():,} worker(s)"
 
 
 async def _ask_peers(config: Config) -> tuple[bool, list[PeerFinding]]:

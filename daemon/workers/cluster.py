@@ -36,10 +36,10 @@ def require_private(address: str) -> None:
 
 
 @dataclass
-class _Guest:
-    """A resident, and its delivery to each worker."""
+class _Shared:
+    """A `WorkerState`, and its delivery to each worker."""
 
-    resident: WorkerState | None
+    state: WorkerState | None
     token: str = field(default_factory=lambda: secrets.token_hex(16))
     deliveries: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
@@ -59,7 +59,7 @@ class Cluster:
         self._address, self._tls, self._patience = address, tls, patience
         self._client: Any = None
         self._connecting = asyncio.Lock()
-        self._guests: dict[str, dict[int, _Guest]] = {}
+        self._shared: dict[str, dict[int, _Shared]] = {}
         self._unforgotten: set[str] = set()
         self._last_result = 0.0
 
@@ -97,9 +97,9 @@ class Cluster:
         return result
 
     async def forget(self, run: str) -> None:
-        # Even with no guests on record: an earlier daemon may have sent some, and been killed.
-        guests = self._guests.pop(run, {}).values()
-        underway = [delivery for guest in guests for delivery in guest.deliveries.values()]
+        # Even with no states on record: an earlier daemon may have sent some, and been killed.
+        states = self._shared.pop(run, {}).values()
+        underway = [delivery for shared in states for delivery in shared.deliveries.values()]
         await asyncio.gather(*underway, return_exceptions=True)
         self._unforgotten.add(run)
         runs = set(self._unforgotten)
@@ -108,7 +108,7 @@ class Cluster:
                 await (await self._connected()).run(cluster_side.forget, runs)
             self._unforgotten -= runs
 
-    async def roll_call(self) -> int:
+    async def count_workers(self) -> int:
         """Connect, count the workers, and leave. Raises unless each has this twinless."""
         ours = version("twinless")
         try:
@@ -128,29 +128,29 @@ class Cluster:
         return len(found)
 
     async def _call(self, key: bytes, run: str, work: Compute) -> bytes:
-        """A worker that lacks the resident says so, is sent it, and the call is made again."""
+        """A worker that lacks the state says so, is sent it, and the call is made again."""
         owner = getattr(work.function, "__self__", None)
         if isinstance(owner, WorkerState):
-            guest = self._guests.setdefault(run, {}).setdefault(id(owner), _Guest(owner))
-            order = pickle.dumps((work.function.__name__, work.args))
+            shared = self._shared.setdefault(run, {}).setdefault(id(owner), _Shared(owner))
+            request = pickle.dumps((work.function.__name__, work.args))
         else:
-            guest, order = _Guest(None), pickle.dumps((work.function, work.args))
+            shared, request = _Shared(None), pickle.dumps((work.function, work.args))
         while True:
-            finished = {delivery for delivery in guest.deliveries.values() if delivery.done()}
-            answer = await self._submit(key, run, guest.token, order)
+            finished = {delivery for delivery in shared.deliveries.values() if delivery.done()}
+            answer = await self._submit(key, run, shared.token, request)
             if isinstance(answer, bytes):
                 return answer
             # A miss after a finished delivery means a new process at the old address.
-            if answer not in guest.deliveries or guest.deliveries[answer] in finished:
-                guest.deliveries[answer] = asyncio.create_task(self._deliver(run, guest, answer))
-            await asyncio.shield(guest.deliveries[answer])
+            if answer not in shared.deliveries or shared.deliveries[answer] in finished:
+                shared.deliveries[answer] = asyncio.create_task(self._deliver(run, shared, answer))
+            await asyncio.shield(shared.deliveries[answer])
 
-    async def _deliver(self, run: str, guest: _Guest, worker: str) -> None:
-        resident = pickle.dumps(guest.resident)
-        admit = partial(self._client.run, cluster_side.admit, workers=[worker])
+    async def _deliver(self, run: str, shared: _Shared, worker: str) -> None:
+        state = pickle.dumps(shared.state)
+        keep = partial(self._client.run, cluster_side.keep, workers=[worker])
         async with asyncio.timeout(self._patience):
             with suppress(OSError, KeyError):  # the worker has gone; the call will find another
-                await admit(run, guest.token, resident)
+                await keep(run, shared.token, state)
 
     async def _submit(self, *args: object) -> bytes | str:
         client = await self._connected()

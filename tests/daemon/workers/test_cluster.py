@@ -54,20 +54,20 @@ async def test_keys_go_once_over_tls_and_not_past_a_wrong_authority(tmp_path):
                 await cluster.compute("run", count)
 
 
-async def test_a_roll_call_finds_a_cluster_that_cannot_work(tmp_path, monkeypatch):
+async def test_a_count_workers_finds_a_cluster_that_cannot_work(tmp_path, monkeypatch):
     with dask_cluster(tmp_path, 1) as (address, workers):
         async with Cluster(address, Tls(), patience=60) as cluster:
             await cluster.compute("run", Compute(os.getpid, ()))  # the worker has joined
-        assert await cluster.roll_call() == 1
+        assert await cluster.count_workers() == 1
         (other := tmp_path / "site" / "twinless-99.dist-info").mkdir(parents=True)
         (other / "METADATA").write_text("Name: twinless\nVersion: 99\n")
         monkeypatch.syspath_prepend(other.parent)
         with pytest.raises(TwinlessError, match="lacks twinless 99"):
-            await cluster.roll_call()
+            await cluster.count_workers()
         workers[0].kill()
         workers[0].wait()
         with pytest.raises(TwinlessError, match="no workers"):
-            await cluster.roll_call()
+            await cluster.count_workers()
 
 
 @pytest.mark.parametrize(
