@@ -1,8 +1,14 @@
 # A test network: RabbitMQ and three parties with made-up data. See docs/operations.md.
 #
 #   docker compose up -d             start it; the first start makes the keys and passwords
-#   docker compose run --rm verify   run the job, and compare the result with the known answer
+#   docker compose run --rm verify   plan, approve, remove, and compare with the known answer
 #   docker compose down -v           remove it, keys and all
+#
+# The clinic approves its removals. To do that yourself, before `verify`:
+#
+#   docker compose exec bank twinless run customers    makes a plan, and prints its RUN
+#   docker compose exec clinic twinless approve RUN
+#   docker compose exec bank twinless run customers    removes the approved rows
 
 name: twinless
 
@@ -75,7 +81,7 @@ services:
     working_dir: /sandbox/clinic
     volumes: ["clinic:/sandbox/clinic"]
 
-  # The examiner: it asks for a run in the bank's name, and then reads every party's outputs.
+  # The examiner: it runs the job as the bank, approves as the clinic, and reads all the outputs.
   verify:
     <<: *twinless
     profiles: [verify]

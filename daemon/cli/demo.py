@@ -27,7 +27,7 @@ def demo(as_json: Json = False) -> None:
         return
     say(
         "A bank and a shop hold different columns about the same customers. Some customers were "
-        "entered twice, but neither party can tell which from its own columns, and neither will "
+        "entered again, but neither party can tell which from its own columns, and neither will "
         "show them to the other."
     )
     _show_held(result)
@@ -55,17 +55,31 @@ def _show_held(result: "Demo") -> None:
 
 
 def _show_traffic(result: "Demo") -> None:
-    heading("2. What travelled")
-    rows = [
-        [f"{way.sender} to {way.recipient}", f"{way.frames}", size(way.bytes), f"{way.excerpt}..."]
-        for way in result.traffic
+    heading("2. What each party saw of the other")
+    ways = (
+        f"{way.frames} frames ({size(way.bytes)}) from the {way.sender}" for way in result.traffic
+    )
+    ids, equal = result.largest_group()
+    say(
+        f"The broker would see only encrypted frames: {' and '.join(ways)}. A peer can decrypt "
+        f"its frames, so this is what they held for {terminal.listed(ids)}, three rows that are "
+        "equal in every column, and for one other row:",
+        label=GAP,
+    )
+    say()
+    other = next(row for row in result.blinded if row not in equal)
+    rows: list[list[Cell]] = [
+        [name, f"{row.query[:14]}...", f"{row.answer[:14]}...", (f"{row.tag[:14]}...", style)]
+        for name, style, some in (("equal", "green", equal), ("other", "", [other]))
+        for row in some
     ]
-    table(["", "frames", "size", "a piece of one"], rows, "<>>")
+    table(["row", "the shop got", "the bank got back", "the bank's tag"], rows)
     say()
     say(
-        f"Of the {result.values} different values and IDs above, {result.values_in_traffic} "
-        "appear in those bytes. Every frame is sealed, and inside the seal the rows are blinded, "
-        "each with a fresh random number.",
+        "The bank blinds each row with a fresh random number, so to the shop even equal rows look "
+        "unrelated. The shop mixes its own row in. The bank then takes its random number out, and "
+        "is left with a tag. Tags are equal only where the rows are equal at both parties, and "
+        "they do not show the values.",
         label=GAP,
     )
 
@@ -85,7 +99,7 @@ def _show_removed(result: "Demo") -> None:
     say()
     say(
         f"Over all columns, {summary.removed} of the {summary.common} common rows were "
-        "duplicates. Both parties learned each other's row count, the common IDs and the IDs to "
-        f"remove. The {summary.leader}, which led, also learned each one's twin.",
+        "duplicates. Both parties learned each other's row count, the common IDs, and the IDs to "
+        "remove with their twins.",
         label=GAP,
     )

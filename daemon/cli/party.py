@@ -5,14 +5,14 @@ import typer
 from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, Json, start_logs
 from twinless.daemon.cli.terminal import count, print_json, say
 
-STYLES = {"ok": "green", "failed": "bold red", "skipped": "yellow"}
+STYLES = {"ok": "green", "failed": "bold red", "skipped": "yellow", "note": "yellow"}
 
 
 def check(config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
     """Try everything that a run needs.
 
     Tries the configuration, the key, each source and output, the cluster, the broker, each peer
-    and each job's terms, and says how to mend what fails. No data leaves this party.
+    and each job's terms, and says how to fix what fails. No data leaves this party.
     """
     import signal
     from dataclasses import asdict
@@ -32,7 +32,7 @@ def check(config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
         print_json({"ok": not failed, "findings": [asdict(finding) for finding in findings]})
     else:
         say()
-        say(f"{count(len(failed), 'thing')} to mend." if failed else "All is well.", "bold")
+        say(f"{count(len(failed), 'thing')} to fix." if failed else "All is well.", "bold")
     if failed:
         raise typer.Exit(2 if failed[0].subject == "configuration" else 1)
 
@@ -40,7 +40,7 @@ def check(config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
 def serve(config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
     """Run this party's daemon.
 
-    It leads the runs that this party requests and follows those of its peers, until SIGTERM or
+    It leads this party's own jobs and follows those of its peers, until SIGTERM or
     Ctrl-C. Logs go to standard error, as JSON lines unless that is a terminal. TWINLESS_LOG
     sets their level: debug, info, warning or error.
     """

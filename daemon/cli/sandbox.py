@@ -1,13 +1,16 @@
 """The command behind docker-compose.yml."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from twinless.daemon.cli.options import DEFAULT_CONFIG, Json
-from twinless.daemon.cli.terminal import facts, print_json, say
+from twinless.daemon.cli.options import DEFAULT_CONFIG, Json, finish
+from twinless.daemon.cli.terminal import facts, print_json, say, tell
 from twinless.protocol.errors import InputError, TwinlessError
+
+if TYPE_CHECKING:
+    from twinless.daemon.report import Report
 
 #: In seconds.
 HEALTH_PATIENCE, RUN_PATIENCE = 5, 120
@@ -25,7 +28,7 @@ def sandbox(
     \b
     prepare  Make three parties' keys, passwords and tables, and the broker's definitions.
     health   Ask one party's daemon whether it is well.
-    verify   Run the job, and compare every party's outputs with the known answer.
+    verify   Run the job, approve its plan, run again, and compare with the known answer.
     """
     {"prepare": _prepare, "health": _health, "verify": _verify}[step](folder, as_json)
 
@@ -67,19 +70,31 @@ def _health(folder: Path, as_json: bool) -> None:
 
 
 def _verify(root: Path, as_json: bool) -> None:
-    from twinless.daemon.api.client import Client
+    from twinless.daemon.cli.requests import ask
     from twinless.daemon.cli.summary import show_outcome
-    from twinless.daemon.local.sandbox import JOB, LEADER, verify
-    from twinless.daemon.report import Report
+    from twinless.daemon.control.asking import approve_request, report_of, run_request, summary_of
+    from twinless.daemon.local.sandbox import APPROVER, JOB, LEADER, verify
+    from twinless.daemon.settings.loading import load_config
 
-    leader = Client(root / LEADER / DEFAULT_CONFIG)
-    reports: list[Report] = []
-    try:
-        summary = leader.run(JOB, on_report=reports.append, timeout=RUN_PATIENCE)
-    except TimeoutError:
-        raise TwinlessError(f"the run did not end. See the log of {LEADER}'s daemon.") from None
-    removed = verify(root, summary.run)
-    show_outcome(reports[-1], as_json)
+    leader, approver = (
+        load_config(root / party / DEFAULT_CONFIG, needs=["control"])
+        for party in (LEADER, APPROVER)
+    )
+
+    def run() -> "Report":
+        request = run_request(leader, JOB, ids=None, dry_run=False, request_id=None)
+        return report_of(finish(ask(leader, request, seconds=RUN_PATIENCE)))
+
+    report = run()
+    if waiting := summary_of(report).awaiting:
+        verify(root, report.run)
+        tell(f"Run {report.run} planned {waiting} removals, and waits for {APPROVER} to approve.")
+        # Through its daemon, since the examiner may not write to a party's journal.
+        finish(ask(approver, approve_request(report.run), seconds=RUN_PATIENCE))
+        tell(f"Approved the plan in {APPROVER}'s name. Running again.")
+        report = run()
+    removed = verify(root, summary_of(report).run)
+    show_outcome(report, as_json)
     if not as_json:
         say()
         say(f"Correct: every party removed exactly the {removed} known duplicates.", "bold green")

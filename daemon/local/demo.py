@@ -1,11 +1,12 @@
-"""A whole run on a small made-up sample, with a record of all that travelled."""
+"""A whole run on a small made-up sample, with a record of what the parties saw of each other."""
 
 import csv
 import random
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -13,10 +14,12 @@ from twinless.daemon.control.asking import OnReport, summary_of
 from twinless.daemon.local.run import run_local
 from twinless.daemon.report import Summary
 from twinless.daemon.tables.spec import TableSpec
+from twinless.daemon.workers.pool import Pool
+from twinless.protocol.engine.script import Compute
+from twinless.protocol.methods.oblivious.diffie_hellman import evaluate, unblind
 
 Rows = list[dict[str, str]]
 
-#: Every value is long enough never to turn up in the traffic by chance.
 COLUMNS = {
     "bank": {
         "born": ("1961-04-12", "1984-09-30", "1999-01-23"),
@@ -27,7 +30,7 @@ COLUMNS = {
         "buys": ("cycling", "gardening", "cookware"),
     },
 }
-PEOPLE, REPEATS = 7, 3
+PEOPLE = 7
 
 
 class Traffic(BaseModel):
@@ -35,24 +38,60 @@ class Traffic(BaseModel):
     recipient: str
     frames: int
     bytes: int
-    #: From the middle of the largest frame, in hexadecimal.
-    excerpt: str
+
+
+class Blinded(BaseModel):
+    """One row's way to its tag, in hexadecimal."""
+
+    #: As the follower and then the leader read them, after decrypting each other's message.
+    query: str
+    answer: str
+    tag: str
 
 
 class Demo(BaseModel):
     held: dict[str, Rows]
     traffic: list[Traffic]
-    #: How many different cell values and IDs the parties held, and how many of them travelled.
-    values: int
-    values_in_traffic: int
+    #: Every common row, in the shuffled order in which they travelled.
+    blinded: list[Blinded]
     #: The IDs in each party's `removed` file, and the kept twin of each.
     removed: dict[str, list[str]]
     twins: dict[str, str]
     summary: Summary
 
+    def largest_group(self) -> tuple[list[str], list[Blinded]]:
+        """Its IDs and its rows. A row travels without its ID, so only the size links the two."""
+        ((twin, _),) = Counter(self.twins.values()).most_common(1)
+        ((tag, _),) = Counter(row.tag for row in self.blinded).most_common(1)
+        ids = [twin, *(row for row, kept in self.twins.items() if kept == twin)]
+        return ids, [row for row in self.blinded if row.tag == tag]
+
+
+class _WatchedPool(Pool):
+    """Keeps each call and its result. The parties hand it the messages that they have decrypted."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls: dict[Callable[..., Any], tuple[tuple[Any, ...], Any]] = {}
+
+    async def compute(self, run: str, work: Compute) -> Any:
+        result = await super().compute(run, work)
+        self._calls[work.function] = work.args, result
+        return result
+
+    def blinded(self, rows: int) -> list[Blinded]:
+        """The sample is one batch, so each function was called once."""
+        (*_, queries), _ = self._calls[evaluate]
+        (*_, answers), tags = self._calls[unblind]
+        pieces = (data.hex(" ", len(data) // rows).split() for data in (queries, answers, tags))
+        return [
+            Blinded(query=query, answer=answer, tag=tag)
+            for query, answer, tag in zip(*pieces, strict=True)
+        ]
+
 
 def make_sample(seed: int = 4) -> dict[str, Rows]:
-    """A few people, some of them entered twice, and one row that only its holder knows."""
+    """A few people, one entered twice and one three times, and a row that only its holder has."""
     draw = random.Random(seed)
 
     def person() -> dict[str, dict[str, str]]:
@@ -62,7 +101,7 @@ def make_sample(seed: int = 4) -> dict[str, Rows]:
         }
 
     people = [person() for _ in range(PEOPLE)]
-    people += draw.sample(people, REPEATS)
+    people += [people[0], people[1], people[1]]
     draw.shuffle(people)
     held = {}
     for extra, party in enumerate(COLUMNS, start=len(people) + 1):
@@ -72,7 +111,7 @@ def make_sample(seed: int = 4) -> dict[str, Rows]:
 
 
 async def run_demo(on_report: OnReport | None = None) -> Demo:
-    held = make_sample()
+    held, pool = make_sample(), _WatchedPool()
     wires: defaultdict[tuple[str, str], list[bytes]] = defaultdict(list)
     with TemporaryDirectory(prefix="twinless-demo-") as name:
         folder = Path(name)
@@ -83,30 +122,21 @@ async def run_demo(on_report: OnReport | None = None) -> Demo:
             match="ordered",
             on_report=on_report,
             tap=lambda sender, recipient, frame: wires[sender, recipient].append(frame),
+            pool=pool,
         )
         removed = {party: [r["id"] for r in _load(out / party / "removed.csv")] for party in held}
         twins = {row["id"]: row["kept_id"] for row in _load(out / "groups.csv")}
-    values = {value.encode() for rows in held.values() for row in rows for value in row.values()}
-    frames = [frame for wire in wires.values() for frame in wire]
+    summary = summary_of(report).model_copy(update={"output": None})
     return Demo(
         held=held,
-        traffic=[_traffic(*ends, wire) for ends, wire in wires.items()],
-        values=len(values),
-        values_in_traffic=sum(any(value in frame for frame in frames) for value in values),
+        traffic=[
+            Traffic(sender=sender, recipient=recipient, frames=len(wire), bytes=sum(map(len, wire)))
+            for (sender, recipient), wire in wires.items()
+        ],
+        blinded=pool.blinded(summary.common),
         removed=removed,
         twins=twins,
-        summary=summary_of(report).model_copy(update={"output": None}),
-    )
-
-
-def _traffic(sender: str, recipient: str, frames: list[bytes]) -> Traffic:
-    largest = max(frames, key=len)
-    return Traffic(
-        sender=sender,
-        recipient=recipient,
-        frames=len(frames),
-        bytes=sum(map(len, frames)),
-        excerpt=largest[len(largest) // 2 :][:16].hex(),
+        summary=summary,
     )
 
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Literal, Unpack
 
@@ -21,6 +21,7 @@ from twinless.daemon.observability.monitor import Monitor
 from twinless.daemon.report import Failure, Report, Summary
 from twinless.daemon.settings.config import Config
 from twinless.daemon.tables.spec import TableSpec
+from twinless.daemon.workers.executor import Executor
 from twinless.daemon.workers.pool import Pool
 from twinless.daemon.workers.table_processes import TableProcesses
 from twinless.protocol.crypto.identity import SecretKey
@@ -37,14 +38,14 @@ async def run_local(
     protect: Path | None = None,
     dry_run: bool = False,
     on_report: OnReport | None = None,
-    keys: Mapping[str, SecretKey] | None = None,
     tap: Tap | None = None,
+    pool: AbstractAsyncContextManager[Executor] | None = None,
     **options: Unpack[JobOptions],
 ) -> Report:
     """Run one job on `tables`, by party; the first leads. Returns the leader's last report.
 
     Each party's outputs go to out/<party>, and a dry run's to out/dry-run/<party>. `ids` and
-    `protect` spell IDs as the first table does. The demo brings `keys`, to read what `tap` sees.
+    `protect` spell IDs as the first table does. With `tap` and `pool`, the demo watches the run.
     """
     _check_tables(tables)
     out = out / results.DRY_RUN if dry_run else out
@@ -56,10 +57,10 @@ async def run_local(
         dry_run=dry_run,
         requested_by=current_user(),
     )
-    keys = keys or {party: SecretKey.generate() for party in tables}
+    keys = {party: SecretKey.generate() for party in tables}
     with results.scratch_in(out) as scratch:
         configs = configs_for(tables, keys, scratch, match, protect, options)
-        async with _federation(configs, keys, tap) as control:
+        async with pool or Pool() as executor, _federation(configs, keys, executor, tap) as control:
             async for reply in control.follow(request):
                 assert reply.report is not None
                 report = reply.report
@@ -103,7 +104,7 @@ def _check_tables(tables: Mapping[str, TableSpec]) -> None:
 
 @asynccontextmanager
 async def _federation(
-    configs: Mapping[str, Config], keys: Mapping[str, SecretKey], tap: Tap | None
+    configs: Mapping[str, Config], keys: Mapping[str, SecretKey], pool: Executor, tap: Tap | None
 ) -> AsyncIterator[MemoryControl]:
     """Serve every party from one pool, and yield the first one's control transport."""
     network, controls = MemoryNetwork(tap), [MemoryControl() for _ in configs]
@@ -111,7 +112,6 @@ async def _federation(
         None, wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL)
     )
     async with AsyncExitStack() as stack:
-        pool = await stack.enter_async_context(Pool())
         for (party, config), control in zip(configs.items(), controls, strict=True):
             table_processes = await stack.enter_async_context(TableProcesses(restock=False))
             transport = MemoryPeers(network, party)

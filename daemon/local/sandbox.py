@@ -19,7 +19,7 @@ COLUMNS: dict[str, dict[str, Sequence[int | str]]] = {
     "shop": {"town": ("Hamburg", "Lyon", "Porto", "Turin"), "visits": range(1, 13)},
     "clinic": {"blood": ("A", "B", "AB", "O"), "ward": ("north", "south", "east")},
 }
-LEADER, JOB = "bank", "customers"
+LEADER, APPROVER, JOB = "bank", "clinic", "customers"
 PEOPLE, REPEATS, MISSING = 2700, 300, 40
 
 _CONFIG = """\
@@ -38,6 +38,8 @@ parties = {parties}
 match = "ordered"
 source = "{job}.csv"
 id = "id"
+max_removed = 0.2
+approve = {approve}
 """
 
 
@@ -97,6 +99,7 @@ def prepare(root: Path) -> dict[str, str]:
             vhost=DEFAULT_VHOST,
             peers="\n".join(f'{peer} = "{key}"' for peer, key in keys.items() if peer != party),
             job=JOB,
+            approve=json.dumps(party == APPROVER),
             parties=json.dumps(list(COLUMNS)),
         )
         _write(root / party / "twinless.toml", config)
@@ -110,9 +113,12 @@ def prepare(root: Path) -> dict[str, str]:
 
 
 def verify(root: Path, run: str) -> int:
-    """The number of rows removed. Raises unless every party's outputs are exactly right."""
-    sample = Sample()
-    duplicates = sample.duplicates()
+    """The number of rows removed. Raises unless every party's outputs are exactly right.
+
+    The duplicates in the approver's plan must not be removed yet.
+    """
+    sample, plan = Sample(), root / APPROVER / "out" / run / "plan.csv"
+    duplicates = sample.duplicates() - set(_ids(plan) if plan.exists() else ())
     for party, ids in sample.ids.items():
         for name, removed in (("removed.csv", True), ("kept.csv", False)):
             path = root / party / "out" / run / name
