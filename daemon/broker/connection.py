@@ -30,7 +30,7 @@ from twinless.daemon.broker.wire import CleanReader
 T = TypeVar("T")
 Delivery = AbstractIncomingMessage
 
-#: Seconds for the broker to answer a command, and to agree to a goodbye.
+#: Seconds for the broker to answer a command, and to confirm a close.
 ANSWER_PATIENCE = 10.0
 CLOSE_PATIENCE = 1.0
 _HEARTBEAT = 15
@@ -81,12 +81,12 @@ class Connection(TransportFactory):
         await self.close()
 
     async def close(self) -> None:
-        """Say goodbye if the broker listens, and close the socket in any case."""
-        polite = self._connected and not (self.lost or self.blocked)
+        """Close in AMQP if the broker listens, and close the socket in any case."""
+        graceful = self._connected and not (self.lost or self.blocked)
         self.fail(None)
         closing = _started(self._amqp.close())
         try:
-            if polite:
+            if graceful:
                 await asyncio.wait([closing], timeout=CLOSE_PATIENCE)
         finally:
             if self._socket:

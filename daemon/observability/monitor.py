@@ -136,11 +136,11 @@ class Monitor:
         loop = asyncio.get_running_loop()
         due = loop.time() + LAG_INTERVAL
 
-        def ring() -> None:
+        def sample() -> None:
             self._note_lag(due)
             self._set_timer()
 
-        self._timer = loop.call_at(due, ring)
+        self._timer = loop.call_at(due, sample)
 
     def _note_lag(self, due: float) -> None:
         lag = max(asyncio.get_running_loop().time() - due, 0)

@@ -87,7 +87,7 @@ async def test_the_rights_are_enough(rabbit, load, own_vhost, monkeypatch):
 @pytest.mark.slow
 def test_the_rights_are_no_more_than_enough(rabbit, load):
     load()
-    mine, dead_letters = "twinless.bank.replies.0a", {"x-dead-letter-exchange": OTHERS.exchange}
+    mine, rerouting = "twinless.bank.replies.0a", {"x-dead-letter-exchange": OTHERS.exchange}
     forbidden = [
         ("basic_get", OTHERS.queue),
         ("basic_get", OUT.queue),
@@ -108,7 +108,7 @@ def test_the_rights_are_no_more_than_enough(rabbit, load):
         ("queue_delete", IN.queue),
         ("exchange_delete", OUT.exchange),
         ("queue_declare", "anything", False, True),
-        ("queue_declare", f"{mine}0", False, False, True, False, dead_letters),
+        ("queue_declare", f"{mine}0", False, False, True, False, rerouting),
     ]
     with rabbit.channel("federation", *login("bank")) as first:
         first.queue_declare(mine, exclusive=True)
