@@ -61,7 +61,7 @@ async def test_runs_are_counted_by_outcome():
     monitor.run_started("customers")
     assert value("twinless_runs_active", job) == 1
     monitor.run_ended(finished())
-    monitor.run_ended(finished(dry_run=True))
+    monitor.run_ended(finished(kind="dry_run"))
     monitor.run_ended(finished().model_copy(update={"summary": None, "failure": failure}))
     assert value("twinless_runs_active", job) == 0
     assert value("twinless_runs_total", job | {"outcome": "done"}) == 2
@@ -85,6 +85,6 @@ async def test_lag_is_sampled_during_runs_only():
 
 
 def test_the_manual_has_every_metric():
-    listed = re.findall(r"`(twinless_\w+?)(?:_total)?`", (DOCS / "configuration.md").read_text())
+    listed = re.findall(r"`(twinless_\w+?)(?:_total)?`", (DOCS / "operations.md").read_text())
     names = [metric.name for metric in Monitor().registry.collect()]
     assert set(listed) == {name for name in names if name.startswith("twinless_")}
