@@ -7,10 +7,11 @@ For the second it asks a thread of the worker, which asks the server.
 
 import asyncio
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 
 import psutil
+
+from twinless.daemon.waiting import a_server_is_working
 
 #: The longest time between two looks at a worker.
 _INTERVAL_SECONDS = 5
@@ -18,26 +19,11 @@ _INTERVAL_SECONDS = 5
 _BUSY_SHARE = 0.01
 _YES, _NO = b"y", b"n"
 
-_servers: list[Callable[[], bool]] = []
-
-
-@contextmanager
-def waiting_on(is_working: Callable[[], bool]) -> Iterator[None]:
-    """Meanwhile, `is_working` may be called from another thread, and speaks for this process."""
-    _servers.append(is_working)
-    try:
-        yield
-    finally:
-        _servers.remove(is_working)
-
 
 def answer_monitor(channel: socket.socket) -> None:
     """The worker's side, for a thread of its own."""
     while channel.recv(1):
-        working = False
-        with suppress(Exception):  # a server that cannot be asked has not said yes
-            working = any(is_working() for is_working in _servers.copy())
-        channel.sendall(_YES if working else _NO)
+        channel.sendall(_YES if a_server_is_working() else _NO)
 
 
 class Monitor:

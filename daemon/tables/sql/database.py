@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 
 from twinless.daemon.tables.sql.faults import Fault
-from twinless.daemon.workers.progress import waiting_on
+from twinless.daemon.waiting import waiting_on
 from twinless.protocol.errors import InputError, TwinlessError, install_hint
 
 #: The longest wait for a connection, and for any one lock.

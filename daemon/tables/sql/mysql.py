@@ -20,15 +20,25 @@ from twinless.daemon.tables.sql.faults import Fault
 from twinless.daemon.tables.sql.mysql_access import granted, tls_context
 from twinless.protocol.errors import InputError
 
-#: The warnings with which the server gives NULL or "?" in place of what a cell holds.
-_TOO_LONG = "a cell longer than the server's max_allowed_packet. Raise that setting"
-_NOT_TEXT = "bytes that are not text in its character set. Fix them, or make the column binary"
-_LOSSES = {1301: _TOO_LONG, 1300: _NOT_TEXT, 1977: _NOT_TEXT, 3854: _NOT_TEXT}
+#: The warning with which MariaDB gives NULL in place of a long cell.
+_TOO_LONG = 1301
+#: The collations of character sets in which every byte sequence is Unicode text.
+_ALWAYS_TEXT = ("utf", "ucs2", "latin1_")
 
 
 def exact_float(cell: Expression) -> Expression:
     """As text a FLOAT has six digits, which makes different values equal. A DOUBLE has all."""
     return cell + sa.literal_column("0e0")
+
+
+def _question_marks(text: Expression) -> Expression:
+    return sa.func.char_length(text) - sa.func.char_length(sa.func.replace(text, "?", ""))
+
+
+def _too_long(place: str) -> InputError:
+    return InputError(
+        f"{place} holds a cell longer than the server's max_allowed_packet. Raise that setting."
+    )
 
 
 class MySQL(Database):
@@ -168,19 +178,27 @@ class MySQL(Database):
         return sa.cast(cell, sa.LargeBinary) == sa.cast(sa.literal(text), sa.LargeBinary)
 
     def require_faithful(self, columns: Sequence[Column], used: Sequence[Column]) -> None:
-        if not (loss := self._loss()):
-            return
-        table = self.table(columns)
+        table, dropped = self.table(columns), self._dropped_a_cell()
         for column in columns:
-            type_ = sa.CHAR if " COLLATE " in column.storage else sa.LargeBinary
-            self.connection.scalar(sa.func.sum(sa.func.crc32(sa.cast(table.c[column.name], type_))))
-            if own := self._loss():
-                raise InputError(f"column {column.name!r} holds {own}.")
-        raise InputError(f"the table holds {loss}.")
+            cell, collation = table.c[column.name], column.storage.partition(" COLLATE ")[2]
+            if dropped:
+                sent = sa.cast(cell, sa.CHAR if collation else sa.LargeBinary)
+                self.connection.scalar(sa.func.sum(sa.func.crc32(sent)))
+                if self._dropped_a_cell():
+                    raise _too_long(f"column {column.name!r}")
+            # The server sends "?" for bytes that stand for no character.
+            if collation and not collation.startswith(_ALWAYS_TEXT):
+                changed = _question_marks(sa.cast(cell, sa.CHAR)) != _question_marks(cell)
+                if self.count(table, changed):
+                    raise InputError(
+                        f"column {column.name!r} holds bytes that are not text in its character "
+                        "set. Fix them, or make the column binary."
+                    )
+        if dropped:
+            raise _too_long("the table")
 
-    def _loss(self) -> str | None:
-        codes = (code for _, code, _ in self.ask("SHOW WARNINGS"))
-        return next((_LOSSES[code] for code in codes if code in _LOSSES), None)
+    def _dropped_a_cell(self) -> bool:
+        return any(code == _TOO_LONG for _, code, _ in self.ask("SHOW WARNINGS"))
 
     def digest(self, cells: Sequence[Expression]) -> Expression:
         # Hashing each cell first keeps a wide row within what CONCAT may return.

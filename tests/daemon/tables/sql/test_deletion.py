@@ -230,6 +230,7 @@ def test_tables_that_could_lose_data_are_refused(mariadb_url, postgresql_url, tm
         refused(url, tmp_path, "cannot be deleted safely", InputError)
 
 
+@pytest.mark.slow
 def test_of_two_runs_that_keep_opposite_rows_only_one_deletes(people, tmp_path, impatient):
     first, second = read(people, tmp_path), read(people, tmp_path, run="two")
     opposite = removal(removed=(0, 1), twins=(2, 3))

@@ -87,6 +87,7 @@ VALUES = {
         "TEXT": [*TEXTS, "a\0", "a\0b"],
         "VARCHAR(9) CHARACTER SET utf16": words("a|A|😀|😁|"),
         "VARCHAR(9) CHARACTER SET latin1": words("é|e|€|?"),
+        "VARCHAR(9) CHARACTER SET sjis": words("表|能|?|表?"),
         "LONGBLOB": BYTES,
         "VARBINARY(16)": BYTES,
         "DATE": [*FAR, "0000-00-00", "2020-00-00", "2020-02-30"],

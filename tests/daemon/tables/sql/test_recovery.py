@@ -41,6 +41,7 @@ def prepare_and_lose_the_locks(url, folder):
     return source(url, folder), promise
 
 
+@pytest.mark.slow
 def test_a_run_is_finished_after_sigkill(people, tmp_path):
     process = multiprocessing.get_context("spawn").Process(
         target=hold_and_die, args=(people, tmp_path)

@@ -8,7 +8,15 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from tests.daemon.tables.sql.tables import PEOPLE, add_orders, create_people, ids, rows, spec
+from tests.daemon.tables.sql.tables import (
+    PEOPLE,
+    add_orders,
+    add_trigger,
+    create_people,
+    ids,
+    rows,
+    spec,
+)
 from tests.support.databases import engine_for, execute
 from twinless.daemon.local.run import run_local
 from twinless.daemon.tables.spec import TableSpec
@@ -43,6 +51,7 @@ def stored_as(form, original, request, folder):
     return TableSpec(source=url, table="credit", **SETTINGS)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not DATA, reason="TWINLESS_DATA names no folder of public tables")
 @pytest.mark.parametrize(
     "forms", [("postgresql", "csv"), ("parquet", "mariadb"), ("sqlite", "xlsx")], ids="-".join
@@ -73,13 +82,19 @@ async def test_the_credit_tables_give_the_same_removals_in_any_form(forms, reque
 async def test_both_parties_delete_or_neither_does(postgresql_url, mariadb_url, tmp_path):
     urls = {"bank": create_people(mariadb_url), "shop": create_people(postgresql_url)}
     tables = {party: spec(url) for party, url in urls.items()}
-    add_orders(postgresql_url, "", person=3)
-    with pytest.raises(TwinlessError, match="orders"):
-        await run_local(tables, tmp_path, match="ordered")
+    add_trigger(postgresql_url, "RAISE 'no'")
+    listed = tables | {"shop": spec(postgresql_url, triggers=["t"])}
+    with pytest.raises(TwinlessError, match="P0001"):
+        await run_local(listed, tmp_path, match="ordered")
     assert [rows(url) for url in urls.values()] == [PEOPLE, PEOPLE]
-    execute(postgresql_url, "DELETE FROM orders")
+
+    execute(postgresql_url, "DROP TRIGGER t ON people")
+    add_orders(postgresql_url, "ON DELETE CASCADE", person=3)
     report = await run_local(tables, tmp_path, match="ordered")
+    assert (report.summary.awaiting, report.summary.awaiting_at) == (1, ["shop"])
+    assert "orders" in (tmp_path / "shop" / "report.html").read_text()
+    assert rows(postgresql_url, "orders") == [(3,)]
     for url in urls.values():
-        assert ids(url) == [1, 2, 5]
-        assert undo(spec(url), report.run) == 2
+        assert ids(url) == [1, 2, 3, 5]
+        assert undo(spec(url), report.run) == 1
         assert rows(url) == PEOPLE
