@@ -1,6 +1,9 @@
 """The `twinless` command. A command imports what it needs only when it runs, to start quickly."""
 
+import atexit
+import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -14,6 +17,9 @@ from twinless.protocol.errors import InputError
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if args is None:  # the process is ours, and most of a short command's CPU is its start and end
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     # Looked for here, since bad usage stops the parser before it has read every option.

@@ -123,6 +123,7 @@ def local(
     from twinless.daemon.control.id_list import read_ids
     from twinless.daemon.local.run import run_local
     from twinless.daemon.local.stems import name_parties
+    from twinless.daemon.workers.process import forking_from_here
 
     if out is None and not dry_run:
         raise InputError("missing option '--out'. Name a folder for the results, or add --dry-run.")
@@ -142,7 +143,7 @@ def local(
     named = None if ids is None else read_ids(ids, next(iter(tables.values())).id_columns)
     if protect is not None and not protect.is_file():
         raise InputError(f"--protect: there is no file {protect}. Save the IDs in one.")
-    with TemporaryDirectory(prefix="twinless-") as unwanted:
+    with forking_from_here(), TemporaryDirectory(prefix="twinless-") as unwanted:
         with show_progress() as show:
             run = run_local(
                 tables,

@@ -3,12 +3,13 @@
 Calls are pickled, over a socket pair that only the two processes hold.
 """
 
+import gc
 import importlib
 import pickle
 import socket
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from twinless.daemon.safe_errors import explain
@@ -44,10 +45,18 @@ def _answer(data: bytes, states: dict[int, object]) -> bytes:
         return pickle.dumps((None, explain(error)))
 
 
+def import_for_good(modules: Iterable[str]) -> None:
+    """Import, and keep the garbage collector from ever going through what that made."""
+    gc.disable()
+    for module in modules:
+        importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
+
+
 def serve(calls: socket.socket, monitor: socket.socket, *, preload: list[str]) -> None:
     threading.Thread(target=answer_monitor, args=[monitor], daemon=True).start()
-    for module in preload:
-        importlib.import_module(module)
+    import_for_good(preload)
     states: dict[int, object] = {}
     with calls as channel, channel.makefile("rb") as incoming:
         while header := incoming.read(LENGTH.size):

@@ -9,8 +9,6 @@ the process ID. When the daemon shuts its end of the lifeline, or dies, the serv
 reaps it and closes the other end. Only a parent can kill with no risk that the ID was reused.
 """
 
-import gc
-import importlib
 import os
 import selectors
 import signal
@@ -23,7 +21,7 @@ from typing import NoReturn
 
 from twinless.daemon.workers import child
 
-_PRELOAD = ("twinless.protocol.run.stages", "twinless.daemon.runs.table")
+_PRELOAD = ("twinless.protocol.run.stages", "twinless.daemon.runs.table", "jinja2")
 #: A request is the modules for the worker to import, padded to this size.
 REQUEST_BYTES = 256
 PID = struct.Struct("I")
@@ -31,17 +29,23 @@ _MAX_SOCKETS = 3
 
 
 def main() -> None:
-    requests = socket.socket(fileno=int(sys.argv[1]))
-    os.nice(5)  # the daemon's event loop goes first
-    gc.disable()
-    for module in _PRELOAD:
-        importlib.import_module(module)
-    gc.freeze()  # or each worker's collector would touch, and so copy, every page
-    gc.enable()
-    serve(requests)
+    run(socket.socket(fileno=int(sys.argv[1])))
 
 
-def serve(requests: socket.socket) -> None:
+def run(requests: socket.socket) -> NoReturn:
+    try:
+        os.nice(5)  # the daemon's event loop goes first
+        # What a library prints may quote a cell, and must not reach the daemon's log.
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for standard_stream in range(3):
+            os.dup2(nowhere, standard_stream)
+        child.import_for_good(_PRELOAD)
+        _serve(requests)
+    finally:
+        os._exit(0)
+
+
+def _serve(requests: socket.socket) -> None:
     """Returns when the daemon has hung up and every worker is gone."""
     selector = selectors.PollSelector()
     selector.register(requests, selectors.EVENT_READ)

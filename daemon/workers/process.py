@@ -1,14 +1,20 @@
 """The daemon's side of the fork server: worker processes that it can start, watch and end."""
 
 import os
+import selectors
 import signal
 import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple, Self
 
+import psutil
+
+from twinless.daemon.workers import fork_server
 from twinless.daemon.workers.fork_server import PID, REQUEST_BYTES
 
 _BOOT = "from twinless.daemon.workers.fork_server import main; main()"
@@ -16,55 +22,93 @@ _BOOT = "from twinless.daemon.workers.fork_server import main; main()"
 _PATIENCE_SECONDS = 30
 
 
-class _Server:
-    """Lives as long as it has a worker."""
+class _Settings(NamedTuple):
+    """What workers inherit from their server."""
 
-    def __init__(self, environment: dict[str, str], folder: str | None) -> None:
-        self.settings = environment, folder
-        self.workers = 0
+    environment: dict[str, str]
+    folder: str | None
+
+    @classmethod
+    def current(cls) -> Self:
+        ours = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        try:
+            return cls(os.environ | ours, str(Path.cwd()))
+        except FileNotFoundError:
+            return cls(os.environ | ours, None)
+
+
+def _execute(requests: socket.socket) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", _BOOT, str(requests.fileno())],
+        pass_fds=[requests.fileno()],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=_Settings.current().environment,
+        start_new_session=True,  # Ctrl-C is for the daemon
+    )
+
+
+class _Server:
+    """Lives as long as it has a user."""
+
+    def __init__(self, *, copy_of_this_process: bool = False) -> None:
+        self.settings = _Settings.current()
+        self.users = 0
         self.requests, theirs = socket.socketpair()
-        self.requests.settimeout(_PATIENCE_SECONDS)
+        self.process: subprocess.Popen[bytes] | psutil.Process
         with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                # What a library prints may quote a cell, and must not reach the daemon's log.
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env=environment,
-                start_new_session=True,  # Ctrl-C is for the daemon
-            )
+            if not copy_of_this_process:
+                self.process = _execute(theirs)
+            elif pid := os.fork():
+                self.process = psutil.Process(pid)
+            else:
+                os.setsid()
+                self.requests.close()
+                fork_server.run(theirs)
+        self.requests.settimeout(_PATIENCE_SECONDS)
 
     def has_ended(self) -> bool:
-        return self.process.poll() is not None
+        """It never writes, so its socket is readable only when closed."""
+        with selectors.PollSelector() as selector:
+            selector.register(self.requests, selectors.EVENT_READ)
+            return bool(selector.select(0))
 
 
 _lock = threading.Lock()
 _servers: list[_Server] = []
 
 
+@contextmanager
+def forking_from_here() -> Iterator[None]:
+    """Meanwhile the server is a copy of this process, which saves importing everything again.
+
+    It is for a short command that holds no secret yet. A process with threads cannot be copied.
+    """
+    if _servers or psutil.Process().num_threads() > 1:
+        yield
+        return
+    _servers.append(server := _Server(copy_of_this_process=True))
+    server.users += 1
+    try:
+        yield
+    finally:
+        _release_server(server)
+
+
 def _acquire_server() -> _Server:
-    """A server whose workers get the environment and the folder that this process has now."""
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(sys.path),
-        "OPENBLAS_NUM_THREADS": "1",
-    }
-    folder = None
-    with suppress(FileNotFoundError):
-        folder = os.getcwd()  # noqa: PTH109
     with _lock:
         server = _servers[-1] if _servers else None
-        if not server or server.settings != (environment, folder) or server.has_ended():
-            _servers.append(server := _Server(environment, folder))
-        server.workers += 1
+        if not server or server.settings != _Settings.current() or server.has_ended():
+            _servers.append(server := _Server())
+        server.users += 1
         return server
 
 
 def _release_server(server: _Server) -> None:
     with _lock:
-        server.workers -= 1
-        if server.workers:
+        server.users -= 1
+        if server.users:
             return
         _servers.remove(server)
     server.requests.close()

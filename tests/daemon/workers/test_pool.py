@@ -140,3 +140,22 @@ async def test_a_stopped_server_does_not_hold_up_a_close(monkeypatch):
     monkeypatch.setattr(process_module, "_PATIENCE_SECONDS", 0.05)
     await worker.close()
     assert until(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+
+
+@pytest.mark.parametrize(("imports", "copied"), [("os", True), ("polars", False)])
+def test_a_command_without_threads_is_its_own_server(imports, copied):
+    program = f"""if True:
+        import asyncio, sys, psutil, {imports}
+        from twinless.daemon.workers.process import forking_from_here
+        from twinless.daemon.workers.worker import Worker
+        async def main():
+            worker = Worker()
+            await worker.call("run", exec, "print('a cell', flush=True)", {{}})
+            print(await worker.call("run", eval, "hasattr(__import__('sys'), 'here')", {{}}))
+            await worker.close()
+        sys.here = True
+        with forking_from_here():
+            asyncio.run(main())
+        print(psutil.Process().children())
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == f"{copied}\n[]\n"
