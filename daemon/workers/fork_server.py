@@ -21,7 +21,12 @@ from typing import NoReturn
 
 from twinless.daemon.workers import child
 
-_PRELOAD = ("twinless.protocol.run.stages", "twinless.daemon.runs.table", "jinja2")
+_PRELOAD = (
+    "twinless.protocol.run.stages",
+    "twinless.daemon.runs.table",
+    "twinless.daemon.outputs.html",
+    "numpy.ma",
+)
 #: A request is the modules for the worker to import, padded to this size.
 REQUEST_BYTES = 256
 PID = struct.Struct("I")

@@ -23,6 +23,9 @@ _templates = Environment(
 _templates.filters.update(
     number="{:,}".format, count=wording.count, listed=wording.listed, share=wording.share
 )
+# Compiled on import, which the fork server does once for all table processes.
+for _name in _templates.list_templates():
+    _templates.get_template(_name)
 
 
 def write_report(review: Review, folder: Path) -> None:

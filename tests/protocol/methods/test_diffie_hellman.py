@@ -15,6 +15,7 @@ from tests.protocol.methods.runs import (
     in_forked_worker,
     variants,
 )
+from tests.protocol.test_run_data import run_data
 from tests.support.points import HARMLESS_POINTS, REFUSED_POINTS, short
 from twinless.protocol.crypto import x25519
 from twinless.protocol.crypto.curve import clamp, on_curve, x25519_inverses
@@ -27,6 +28,7 @@ from twinless.protocol.methods.oblivious.diffie_hellman import (
     DiffieHellman,
     EvaluatedRows,
 )
+from twinless.protocol.run.data import RunData
 
 pytestmark = pytest.mark.usefixtures("either_library")
 each_message = pytest.mark.parametrize(
@@ -139,6 +141,35 @@ def test_each_value_of_the_follower_has_a_whole_key_of_its_own(sound, monkeypatc
     _, keys, _ = used
     every_byte_varies = all(len(set(keys[place::32])) > 10 for place in range(32))
     assert (distinct(tags) and every_byte_varies) == sound
+
+
+def random_blanks(patch):
+    """Blank rows made unique by a key that is drawn again in every epoch."""
+    secret = RunData._secret
+
+    def weak(data, purpose, size=32):
+        return os.urandom(size) if purpose == "unique" else secret(data, purpose, size)
+
+    patch.setattr(RunData, "_secret", weak)
+
+
+@variants(random_blanks)
+def test_a_blank_row_keeps_its_tag_when_a_batch_is_done_again(sound):
+    """A leader that asked twice could otherwise tell which of the follower's rows are blank."""
+    run, store = Run(DiffieHellman, [("x", None)] * 4), {}
+    leaders = run.fingerprints
+
+    def fingerprints(party):
+        if party == "a":
+            return leaders(party)
+        restarted = run_data(["", "y", "", "y"], store)
+        restarted.fingerprint_chunk(run.methods[party].multiset_hash(), 0)
+        return restarted.fingerprints(0, 4)
+
+    run.fingerprints = fingerprints
+    first, again = run.epoch(), run.epoch()
+    assert len(set(first)) == 3
+    assert (first == again) == sound
 
 
 @each_message
