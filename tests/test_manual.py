@@ -5,10 +5,12 @@ import shlex
 import subprocess
 import tomllib
 
+import numpy as np
+import polars as pl
 import pytest
 import typer
 
-from tests.support.manual import DOCS, examples
+from tests.support.manual import DOCS, examples, shell
 from tests.support.network import TWINLESS
 from twinless.daemon.cli.app import app
 from twinless.daemon.settings.config import Config, Job
@@ -52,6 +54,42 @@ def test_settings_are_valid(page):
         assert Job(**job | settings) if "source" in settings else Config(**party | settings)
 
 
+def write_customers(folder, people):
+    """Row n is the person `people[n]`. The shop has the rows in another order, and lacks ten."""
+    draw = np.random.default_rng(0)
+    income, spend = draw.integers(10_000, 99_999, (2, max(people) + 1))[:, people]
+    ids = np.arange(len(people))
+    bank = {"id": ids, "income": income, "defaulted": (spend > income).astype(int)}
+    shop = pl.DataFrame({"id": ids, "spend": spend})[10:]
+    shop.sample(fraction=1, shuffle=True, seed=0).write_csv(folder / "shop.csv")
+    return pl.DataFrame(bank)
+
+
+@pytest.mark.slow
+def test_the_training_recipe_learns_what_needs_both_parties_columns(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_customers(tmp_path, [*range(200), *range(50, 70)]).write_csv("bank.csv")
+    shell(examples("recipes.md", "sh")[1], tmp_path)
+    names = {}
+    exec(examples("recipes.md", "python")[0], names)
+    assert len(names["shop"]) == 190
+    assert float(capsys.readouterr().out.split()[-1]) >= 0.95
+
+
+@pytest.mark.slow
+def test_the_leak_recipe_finds_the_test_rows_with_a_training_twin(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    # Rows 10 to 19 and 30 are for testing. 11 has twins in both splits, 12 only among its own.
+    bank = write_customers(tmp_path, [*range(13), 12, 11, *range(15, 30), 25, 11, 26])
+    tested = pl.col("id").is_in([*range(10, 20), 30])
+    bank.with_columns(
+        split=pl.when(tested).then(pl.lit("test")).otherwise(pl.lit("train"))
+    ).write_csv("bank.csv")
+    exec(examples("recipes.md", "python")[1], {})
+    assert capsys.readouterr().out.endswith(": 11 14 30\n")
+
+
+@pytest.mark.slow
 def test_the_brokers_examples_print_definitions(tmp_path):
     stand_ins = f'twinless() {{ {shlex.join(TWINLESS)} "$@"; }}; rabbitmqctl() {{ test -s "$2"; }}'
     for script in examples("broker.md", "sh"):

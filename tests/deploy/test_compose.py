@@ -45,7 +45,7 @@ def test_the_known_answer_is_the_oracles(tmp_path):
     assert len(duplicates) > 200
 
 
-def test_preparing_again_mends_a_lost_volume(tmp_path):
+def test_preparing_again_replaces_a_lost_volume(tmp_path):
     before = prepare(tmp_path)
     for path in (tmp_path / "shop").iterdir():
         path.unlink()
@@ -68,6 +68,7 @@ def files_of(project, volume):
     return {path.name: path for path in project.volume(volume).iterdir() if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_secret_is_only_in_its_owners_volume(project):
     for party in PARTIES:
         own = files_of(project, party)
@@ -78,18 +79,21 @@ def test_a_secret_is_only_in_its_owners_volume(project):
                 assert not any(secret in path.read_text() for secret in secrets)
 
 
+@pytest.mark.slow
 def test_another_user_may_read_the_definitions(project):
     folder = project.volume("definitions")
     assert stat.S_IMODE(folder.stat().st_mode) == 0o755
     assert stat.S_IMODE((folder / "definitions.json").stat().st_mode) == 0o644
 
 
+@pytest.mark.slow
 def test_the_broker_has_no_guest(project):
     login = pytest.raises(pika.exceptions.ProbableAuthenticationError)
     with login, project.broker.channel("/", "guest", "guest"):
         pass
 
 
+@pytest.mark.slow
 def test_a_second_start_keeps_everything_and_the_result_is_right(project):
     def everything():
         return {path: path.read_text() for p in PARTIES for path in files_of(project, p).values()}
@@ -102,10 +106,13 @@ def test_a_second_start_keeps_everything_and_the_result_is_right(project):
     assert done.returncode == 0, done.stderr
     removed = len(Sample().duplicates())
     assert done.stdout.endswith(f"every party removed exactly the {removed} known duplicates.\n")
-    (report,) = json.loads(project.run("clinic", "status", "--json").stdout)
+    assert f"planned {removed} removals, and waits for clinic" in done.stderr
+    report, plan = json.loads(project.run("clinic", "status", "--json").stdout)
+    assert (plan["summary"]["removed"], len(plan["approvals"])) == (0, 1)
     assert (report["leader"], report["summary"]["removed"]) == ("bank", removed)
 
 
+@pytest.mark.slow
 def test_a_result_with_one_wrong_row_fails(project):
     table = project.volume("clinic") / "customers.csv"
     text = table.read_text()
@@ -117,6 +124,7 @@ def test_a_result_with_one_wrong_row_fails(project):
     assert "known answer" in done.stderr
 
 
+@pytest.mark.slow
 def test_health_fails_without_the_broker_and_without_the_daemon(project):
     project.broker.kill()
     until(lambda: "the broker at" in project.health("shop").stderr)

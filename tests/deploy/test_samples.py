@@ -40,7 +40,8 @@ def service():
 def test_the_sample_parties_agree_on_their_job(samples):
     assert samples.keys() == {"bank", "shop"}
     bank, shop = (samples[name].jobs["customers"] for name in ("bank", "shop"))
-    assert terms_of(bank) == terms_of(shop)
+    assert terms_of("bank", bank) == terms_of("shop", shop)
+    assert terms_of("bank", bank).shared_bags
 
 
 def test_the_samples_write_only_where_the_unit_lets_them(samples, service):

@@ -1,7 +1,7 @@
 """Follows docs/walkthrough.md from its second step on, with a shell for each prompt.
 
-Only the broker's address, the home folder, the public keys and the runs' IDs differ from the page,
-and `sudo` is left out.
+Only the broker's address, the home folder, the user, the public keys and the runs' IDs differ from
+the page, and `sudo` is left out.
 """
 
 import json
@@ -10,14 +10,19 @@ import re
 import signal
 import subprocess
 import sys
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from tests.support.network import until
+from tests.support.network import Network, until
 from tests.support.rabbit import CHECKOUT
+from twinless.daemon.api import Client
+from twinless.daemon.control.asking import current_user
 from twinless.daemon.workers.arithmetic import describe_arithmetic
+
+pytestmark = pytest.mark.slow
 
 PAGE = (CHECKOUT / "docs/walkthrough.md").read_text()
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.M | re.S)
@@ -25,6 +30,22 @@ COMMAND = re.compile(r"^(\w+)\$ ([^\n]*)\n(.*?)(?=^\w+\$ |\Z)", re.M | re.S)
 KEY = re.compile(r"twinless1\w{56}")
 RUN = re.compile(r"\d{8}-\d{6}-[0-9a-f]{16}")
 END = "end of the command, with status "
+#: A party's file in the walk-through of version 0.1. Users have it, so it must not change.
+FIRST_CONFIGURATION = """
+name = "{me}"
+key = "{me}.key"
+broker = "amqp://{me}:${{BROKER_PASSWORD}}@localhost:5672/federation"
+
+[peers]
+{peer} = "{key}"
+
+[jobs.customers]
+parties = ["bank", "shop"]
+match = "ordered"
+source = "{source}"
+id = "{id}"
+output = "out"
+"""
 
 
 class Terminal:
@@ -36,14 +57,14 @@ class Terminal:
             ["bash"], cwd=folder, env=environment, text=True, start_new_session=True, **pipes
         )
 
-    def type(self, command):
+    def type(self, command, status):
         # The shell reads its commands from standard input, so no command may.
         print(f"{{ {command}\n}} < /dev/null; echo {END}$?", file=self._shell.stdin, flush=True)
         output = ""
         while not (line := self._shell.stdout.readline()).startswith(END):
             assert line, output
             output += line
-        assert line == f"{END}0\n", f"{command}\n{output}"
+        assert line == f"{END}{status}\n", f"{command}\n{output}"
         return output
 
     def close(self):
@@ -69,9 +90,9 @@ def terminals(rabbit, tmp_path):
 
 def shows(shown, output):
     """Line for line, where "…" stands for any lines."""
-    lines = RUN.sub("RUN", shown).rstrip().splitlines()
+    lines = shown.rstrip().splitlines()
     pattern = "".join(r"(.*\n)*" if line == "…" else re.escape(line + "\n") for line in lines)
-    return re.fullmatch(pattern, RUN.sub("RUN", output))
+    return re.fullmatch(pattern, output)
 
 
 def settle(command, folder, rabbit):
@@ -90,6 +111,7 @@ def settle(command, folder, rabbit):
 def test_the_walkthrough_does_what_it_shows(terminals, rabbit, tmp_path):
     ours = {"localhost:5672": f"127.0.0.1:{rabbit.port}", "/home/you": str(tmp_path), "sudo ": ""}
     ours["Intel's X25519 kernel, with AVX-512 IFMA"] = describe_arithmetic()
+    ours["you@laptop"] = current_user()
 
     def here(text):
         return re.sub("|".join(map(re.escape, ours)), lambda found: ours[found[0]], text)
@@ -102,9 +124,33 @@ def test_the_walkthrough_does_what_it_shows(terminals, rabbit, tmp_path):
             continue
         assert language == "console"
         for who, command, shown in COMMAND.findall(text):
-            output = terminals[who].type(here(command))
+            output = terminals[who].type(here(command), 3 if "Nothing is removed" in shown else 0)
+            if "twinless run" in command:
+                ours[RUN.search(shown)[0]] = RUN.search(output)[0]
             if "twinless init" in command:
                 ours[KEY.search(shown)[0]] = KEY.search(output)[0]
             assert shows(here(shown), output), f"{who}$ {command}\n{output}"
             settle(command, tmp_path / who, rabbit)
     assert (tmp_path / "bank/out/latest/removed.csv").read_text().count("\n") == 3
+
+
+def test_the_first_walkthroughs_configuration_still_works(rabbit, tmp_path):
+    url = rabbit.url(rabbit.new_vhost())
+    with Network(tmp_path, url) as network:
+        bank, shop = network
+        for me, peer, source, column in [
+            (bank, shop, "customers.csv", "customer_id"),
+            (shop, bank, "clients.csv", "client"),
+        ]:
+            text = FIRST_CONFIGURATION.format(
+                me=me.name, peer=peer.name, key=peer.key.public, source=source, id=column
+            )
+            me.settings = tomllib.loads(text) | {"broker": url}
+            (me.folder / "party.key").rename(me.folder / f"{me.name}.key")
+        for path, language, text in BLOCK.findall(PAGE):
+            if language == "csv":
+                (tmp_path / path).write_text(text)
+        network.start()
+        client = Client(bank.write_config())
+        assert client.run("customers", dry_run=True).removed == client.run("customers").removed == 2
+    assert (shop.output("customers") / "removed.csv").read_text().count("\n") == 3

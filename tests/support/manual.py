@@ -1,6 +1,9 @@
 """The examples in the manual, and the small tables that they speak of."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -22,3 +25,18 @@ def examples(page, language):
 def write_tables(folder):
     for name, text in TABLES.items():
         (folder / name).write_text(text)
+
+
+def shell(script, folder, strict=True):
+    """Run a script that must succeed, with this twinless on its path."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["sh", "-ec" if strict else "-c", script],
+        cwd=folder,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert done.returncode == 0, done.stderr
+    return done

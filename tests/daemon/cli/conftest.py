@@ -1,6 +1,9 @@
 import signal
+from subprocess import CompletedProcess
 
 import pytest
+
+from twinless.daemon.cli import main, options
 
 
 @pytest.fixture(autouse=True)
@@ -9,3 +12,19 @@ def interruptible():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture
+def twinless(capsys, monkeypatch):
+    """Runs a command in this process, for the party `at` if one is given."""
+    monkeypatch.setattr(options, "start_logs", lambda *_: None)  # it would outlast the test
+
+    def command(*words, at=None, status=0):
+        config = ["--config", str(at.write_config())] if at else []
+        capsys.readouterr()
+        found = main([*config, *map(str, words)])
+        done = CompletedProcess(words, found, *capsys.readouterr())
+        assert found == status, done
+        return done
+
+    return command

@@ -6,13 +6,16 @@ import re
 import signal
 import subprocess
 import sys
+from collections import Counter
 from importlib import metadata
+from unittest.mock import AsyncMock
 
 import pytest
 
 from tests.support.manual import DOCS, write_tables
 from tests.support.network import TWINLESS, finish
 from twinless.daemon.cli import main
+from twinless.daemon.local.demo import Demo
 from twinless.daemon.report import Failure
 from twinless.daemon.settings.loading import load_config, load_key
 from twinless.protocol.crypto.identity import SecretKey
@@ -72,7 +75,14 @@ def test_shared_options_stand_before_or_after_the_command(capsys, words):
         ("run", "See `twinless run --help`"),
         ("run customers", "no job customers"),
         ("status 2027", "no run here starts with"),
-        ("undo 2027", "no run here starts with"),
+        ("undo 2027 --alone", "no run here starts with"),
+        ("approve 2027", "no run here starts with"),
+        ("removals --run 2027", "no run here starts with"),
+        ("removals --run 2027 --follow", "not both"),
+        ("explain 3", "there is no journal"),
+        ("run customers --timeout 0", "above 0"),
+        ("run customers --timeout nan", "above 0"),
+        ("local bank.csv shop.csv --id id --match ordered --dry-run --protect x", "no file x"),
         ("serve --config none.toml", "no configuration at none.toml"),
         ("local bank.csv shop.csv --id id --out out", "error: missing option '--match'"),
         ("local bank.csv shop.csv --id id --match ordered", "error: missing option '--out'"),
@@ -116,6 +126,7 @@ def test_version_and_help(capsys):
     assert main([]) == 2
 
 
+@pytest.mark.slow
 def test_light_commands_import_no_heavy_library():
     program = """if True:
         import sys
@@ -127,6 +138,7 @@ def test_light_commands_import_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [["--help"], ["init", "bank"], ["status"], ["status", "--json"]])
 def test_a_closed_pipe_is_quiet(words):
     if words[0] == "status":
@@ -138,14 +150,16 @@ def test_a_closed_pipe_is_quiet(words):
     assert not re.search("error|Error|Exception", finish(process, status=1).stderr)
 
 
-def test_a_bad_table_gets_status_2_and_no_output(tmp_path):
+@pytest.mark.slow
+def test_a_bad_table_gets_status_2_and_no_output(tmp_path, twinless):
     (tmp_path / "shop.csv").write_text("id,town\n1,Lyon\n1,Graz\n")
-    done = finish(begin(*LOCAL, "--json"), status=2)
+    done = twinless(*LOCAL, "--json", status=2)
     assert json.loads(done.stdout)["failure"]["party"] == "shop"
     assert re.search(r"^error: .*shop\.csv.* line 2, line 3", done.stderr, re.MULTILINE)
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_is_quiet_and_leaves_nothing(tmp_path, number):
     process = begin(*LOCAL, start_new_session=True)
@@ -156,8 +170,39 @@ def test_an_interrupted_run_is_quiet_and_leaves_nothing(tmp_path, number):
     assert not (tmp_path / "out").exists()
 
 
-def test_the_demo_removes_what_a_plain_join_would():
-    demo = json.loads(finish(begin("demo", "--json")).stdout)
+@pytest.mark.slow
+def test_a_local_dry_run_leaves_a_plan_beside_the_earlier_results(tmp_path, twinless):
+    def results():
+        files = (path for path in (tmp_path / "out").rglob("*") if path.is_file())
+        return {str(path.relative_to(tmp_path / "out")): path.read_text() for path in files}
+
+    (tmp_path / "bank.csv").write_text("id,born\n1,84\n2,84\n3,84\n4,90\n5,90\n6,70\n")
+    (tmp_path / "shop.csv").write_text("id,town\n5,NA\n4,NA\n3,Lyon\n2,Lyon\n1,Lyon\n")
+    (tmp_path / "different.txt").write_text("2\n")
+    said = twinless(*LOCAL, "--aligned", "--empty", "NA", "--protect", "different.txt").stdout
+    assert f"Your files were only read. The result is in {tmp_path / 'out'}\n" in said
+    assert re.search(r"protected +1 ", said)
+    assert "shop has no value in 2 of the common rows" in said
+    assert re.search(r"remove +3 +84", said)
+    before = results()
+    assert before["groups.csv"] == before["shop/groups.csv"] == "id,kept_id\n3,1\n"
+    assert before["shop/aligned.csv"] == "id,town\n1,Lyon\n2,Lyon\n4,NA\n5,NA\n"
+    assert before["bank/aligned.csv"] == "id,born\n1,84\n2,84\n4,90\n5,90\n"
+    assert "1 duplicate removed" in before["shop/report.html"]
+
+    said = twinless(*LOCAL, "--dry-run", "--empty", "NA", "--blank-rows", "match").stdout
+    after = results()
+    assert {name: text for name, text in after.items() if "dry-run/" not in name} == before
+    assert after["dry-run/plan.csv"] == "id,kept_id\n2,1\n3,1\n5,4\n"
+    assert "3 duplicates found" in after["dry-run/shop/report.html"]
+    assert "approve" not in after["dry-run/shop/report.html"] + said.replace(str(tmp_path), "")
+
+
+@pytest.mark.slow
+def test_the_demo_removes_what_a_plain_join_would_and_shows_equal_rows_blinded(
+    twinless, monkeypatch
+):
+    demo = json.loads(twinless("demo", "--json").stdout)
     shop = {row["id"]: row for row in demo["held"]["shop"]}
     first, twins = {}, {}
     for row in demo["held"]["bank"]:
@@ -167,4 +212,16 @@ def test_the_demo_removes_what_a_plain_join_would():
                 twins[row["id"]] = kept
     assert demo["twins"] == twins != {}
     assert demo["removed"] == {"bank": list(twins), "shop": list(twins)}
-    assert demo["values_in_traffic"] == 0 < min(way["bytes"] for way in demo["traffic"])
+    assert min(way["bytes"] for way in demo["traffic"]) > 0
+
+    result = Demo.model_validate(demo)
+    ids, equal = result.largest_group()
+    assert len(ids) == len(equal) == 3
+    assert sorted(Counter(row.tag for row in result.blinded).values())[-2:] == [2, 3]
+    assert len({row.tag for row in result.blinded}) == len(first)
+    assert len({it for row in result.blinded for it in (row.query, row.answer)}) == 2 * 10
+
+    monkeypatch.setattr("twinless.daemon.local.demo.run_demo", AsyncMock(return_value=result))
+    shown = twinless("demo").stdout
+    assert all(row.query[:14] in shown for row in equal)
+    assert "3. What was removed" in shown

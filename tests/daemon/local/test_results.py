@@ -70,6 +70,12 @@ def test_a_place_that_cannot_take_the_results_is_refused(tmp_path, out, complain
         results.check_room(tables(bank=tmp_path / "old/bank/kept.csv"), tmp_path / out)
 
 
+@pytest.mark.parametrize("name", ["groups.csv", "bank/groups.csv", "bank/aligned.csv"])
+def test_the_results_overwrite_no_list_of_protected_rows(tmp_path, name):
+    with pytest.raises(InputError, match="would overwrite"):
+        results.check_room(tables(bank="bank.csv"), tmp_path, protect=tmp_path / name)
+
+
 def test_a_partys_name_may_hold_any_space_but_no_control_character():
     results.check_names(tables(**{"顧客\u3000一覧": "a.csv", "n°\xa01": "b.csv"}))
     with pytest.raises(InputError, match="cannot name"):
