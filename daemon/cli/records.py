@@ -115,7 +115,7 @@ def _state(report: Report, partly_undone: bool = False) -> str:
     if (summary := report.summary) is None:
         return undo + report.status
     if undo and summary.awaiting_at:
-        return f"undo, not yet asked for by {listed(summary.awaiting_at)}"
+        return f"undo, held back by {listed(summary.awaiting_at)}"
     if undo:
         return f"undo{' alone' if report.alone else ''}, {summary.restored:,} restored"
     if report.undone:

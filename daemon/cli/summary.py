@@ -79,7 +79,7 @@ def _removal_figures(summary: Summary) -> Iterator[Fact]:
     share = f" ({summary.removed / summary.rows:.2%} of {me}'s rows)" if summary.removed else ""
     yield "rows", f"{summary.rows:,} at {me}, {', '.join(others)}"
     yield "common", f"{summary.common:,}"
-    yield "distinct", f"{summary.distinct - summary.awaiting:,}"
+    yield "distinct", None if summary.awaiting else f"{summary.distinct:,}"
     yield "to remove" if summary.dry_run else "removed", f"{summary.removed:,}{share}"
     if summary.awaiting:
         yield "held back", f"{summary.awaiting:,}, by {terminal.listed(summary.awaiting_at)}"
@@ -103,7 +103,7 @@ def show_details(report: Report, summary: Summary, local: Path | None = None) ->
     if summary.group_sizes:
         _show_histogram(summary.group_sizes)
     if samples := _samples_in(local or summary.output):
-        _show_samples(summary.party, samples)
+        _show_samples(summary.party, samples, "duplicate" if summary.awaiting else "remove")
         if report.terms.get("match") == "unordered":
             text = "Twins may hold a value in different columns, or at different parties."
             say(text, "dim", label=GAP)
@@ -169,10 +169,10 @@ def _show_histogram(sizes: Mapping[int, int]) -> None:
     table(["rows", "groups", ""], lines, ">>")
 
 
-def _show_samples(party: str, samples: Sequence[Sequence[Mapping[str, str]]]) -> None:
+def _show_samples(party: str, samples: Sequence[Sequence[Mapping[str, str]]], fate: str) -> None:
     rows = [row for group in samples for row in group]
     columns: dict[str, list[str]] = {}
-    room = terminal.out.width - len("  remove")
+    room = terminal.out.width - len(GAP + fate)
     for name in rows[0]:
         texts = [terminal.shorten(text, CELL_WIDTH) for text in (name, *(r[name] for r in rows))]
         room -= terminal.widest(texts) + len(terminal.GAP)
@@ -181,10 +181,10 @@ def _show_samples(party: str, samples: Sequence[Sequence[Mapping[str, str]]]) ->
         columns[name] = texts
     header, *cells = zip(*columns.values(), strict=True)
     fates = [
-        ("remove", "red") if place else ("keep", "green")
+        (fate, "red") if place else ("keep", "green")
         for group in samples
         for place in range(len(group))
     ]
     hidden = len(rows[0]) - len(columns)
     heading(f"Sample groups, in {party}'s columns" + (f" ({hidden} not shown)" if hidden else ""))
-    table(["", *header], [[fate, *row] for fate, row in zip(fates, cells, strict=True)])
+    table(["", *header], [[word, *row] for word, row in zip(fates, cells, strict=True)])

@@ -8,12 +8,12 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from twinless.daemon import clock
+from twinless.daemon.control.messages import RowId
 from twinless.daemon.journal import consent, record
 from twinless.daemon.journal.access import exists, visit
 from twinless.daemon.journal.stored import entries
 from twinless.daemon.report import Approval
 from twinless.daemon.tables.spec import ID_JOINER
-from twinless.protocol.rows.table import RowId
 
 
 class Undoing(BaseModel):
