@@ -13,19 +13,23 @@ from twinless.daemon.workers.cluster import Cluster, require_private
 from twinless.protocol.engine.script import Compute
 from twinless.protocol.errors import InputError, TwinlessError
 
+pytestmark = pytest.mark.slow
 
-async def test_a_run_survives_a_killed_worker_and_leaves_no_keys(tmp_path):
-    tables = pairs(60_000, period=20_001)
+
+async def test_a_run_survives_a_killed_worker_and_leaves_no_keys(tmp_path, monkeypatch):
+    monkeypatch.setenv("TWINLESS_TEST_BATCH_ROWS", "10")
+    tables = pairs(100, period=46)
     with dask_cluster(tmp_path, 2) as (address, workers):
         cluster = Cluster(address, Tls(), patience=60)
         async with federation(tmp_path / "parties", executor=cluster) as net:
             await eventually(lambda: cluster.capacity == 2)
-            run = asyncio.create_task(net["bank"].run(net.add_job(tables)))
-            await eventually(lambda: list(net["bank"].config.state.glob("work/*/shelf/tags-*")))
+            job = net.add_job(tables, match="unordered")  # which gives the workers keys to hold
+            run = asyncio.create_task(net["bank"].run(job))
+            await eventually(lambda: list(net["bank"].config.state.glob("work/*/store/tags-*")))
             workers[0].kill()
             assert not run.done()
             report = await run
-            expected = set(oracle.removals(tables, "ordered"))
+            expected = set(oracle.removals(tables, "unordered"))
             assert net["bank"].removed(report) == net["shop"].removed(report) == expected
             assert await cluster.compute("run", Compute(os.getpid, ())) == workers[1].pid
             async with asyncio.timeout(60):
@@ -54,7 +58,7 @@ async def test_keys_go_once_over_tls_and_not_past_a_wrong_authority(tmp_path):
                 await cluster.compute("run", count)
 
 
-async def test_a_count_workers_finds_a_cluster_that_cannot_work(tmp_path, monkeypatch):
+async def test_counting_workers_finds_a_cluster_that_cannot_work(tmp_path, monkeypatch):
     with dask_cluster(tmp_path, 1) as (address, workers):
         async with Cluster(address, Tls(), patience=60) as cluster:
             await cluster.compute("run", Compute(os.getpid, ()))  # the worker has joined
