@@ -28,8 +28,8 @@ def start_up(rig, rows):
 
 
 def approval(rig, rows):
-    """The life of one removal of `rows` rows, from a table of twice as many."""
-    shape = Shape(2 * rows, duplicates=0.5)
+    """The life of one removal of `rows` rows, from a table that is a quarter larger."""
+    shape = Shape(rows * 5 // 4, duplicates=0.8)
     with rig.network(shape, job={"approve": True}) as network:
 
         def command(*words, **options):

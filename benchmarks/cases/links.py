@@ -6,10 +6,13 @@ from tests.support.cluster import dask_cluster
 
 def links(rig, rows):
     near = rig.daemons(Shape(rows)).seconds
-    for name, link in (("100 Mbit/s", {"bit_rate": 100e6}), ("100 ms round trip", {"delay": 0.05})):
+    for name, link in (
+        ("of 100 Mbit/s", {"bit_rate": 100e6}),
+        ("with a round trip of 100 ms", {"delay": 0.05}),
+    ):
         far = rig.measure_job(Shape(rows), link=link).seconds
         yield (
-            f"time over a link with {name}",
+            f"time over a link {name}",
             f"{far / near - 1:+.0%} ({far:.1f} s for {near:.1f} s)",
         )
 
