@@ -12,12 +12,13 @@ demo: .venv/.product
 
 test: .venv/.dev
 	@tests/support/get-servers rabbitmq postgresql mariadb chromium
+	@$(BIN)/python -m compileall -q daemon protocol
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 # The tests with the oldest version of each dependency that pyproject.toml allows. Needs uv.
 LOWEST ?= .venv/lowest
 test-lowest:
-	@tests/support/get-servers rabbitmq postgresql mariadb
+	@tests/support/get-servers rabbitmq postgresql mariadb chromium
 	uv venv --quiet --clear --seed --python 3.11 $(LOWEST)
 	uv pip compile --quiet pyproject.toml --python $(LOWEST) --resolution lowest-direct \
 		--extra fast --extra postgresql --extra mysql --extra pandas --extra dask > $(LOWEST)/pins.txt

@@ -68,7 +68,8 @@ def discard(db: sqlite3.Connection, run: str) -> None:
 def of_run(db: sqlite3.Connection, run: str) -> list[RemovalCommand]:
     """The run's released commands, without the IDs that have been restored since."""
     query = f"SELECT number, command, 1 FROM {_RELEASED} WHERE run = ? ORDER BY number"
-    return [command for _, command in _read(db, db.execute(query, (run,)).fetchall())]
+    found = _read(db, db.execute(query, (run,)).fetchall())
+    return [RemovalCommand.model_validate_json(json) for _, json in found]
 
 
 def count_due(db: sqlite3.Connection) -> int:
@@ -78,8 +79,7 @@ def count_due(db: sqlite3.Connection) -> int:
 def next_due(db: sqlite3.Connection, limit: int) -> list[tuple[int, bytes]]:
     """The oldest due commands as JSON, with their numbers."""
     query = f"SELECT number, command, first_sent FROM {_RELEASED} WHERE due ORDER BY number LIMIT ?"
-    found = _read(db, db.execute(query, (limit,)).fetchall())
-    return [(number, command.model_dump_json().encode()) for number, command in found]
+    return list(_read(db, db.execute(query, (limit,)).fetchall()))
 
 
 def note_sent(db: sqlite3.Connection, number: int) -> None:
@@ -105,16 +105,18 @@ def replace_marker(db: sqlite3.Connection, name: str) -> int:
 
 def _read(
     db: sqlite3.Connection, rows: Iterable[tuple[int, bytes, object]]
-) -> Iterator[tuple[int, RemovalCommand]]:
+) -> Iterator[tuple[int, bytes]]:
     """Each row has a number, a command, and whether this is a repeat of the command."""
     restored_in = cache(lambda job: _last_restores(db, job))
     for number, json, is_repeat in rows:
-        command = RemovalCommand.model_validate_json(json)
-        if is_repeat and (restored := restored_in(command.job)):
+        if is_repeat:
+            command = RemovalCommand.model_validate_json(json)
+            restored = restored_in(command.job)
             stands = [restored.get(_key(row), 0) < number for row in command.ids]
             command.ids = list(compress(command.ids, stands))
             command.kept_ids = list(compress(command.kept_ids, stands))
-        yield number, command
+            json = command.model_dump_json().encode()
+        yield number, json
 
 
 def _last_restores(db: sqlite3.Connection, job: str) -> dict[tuple[str, ...], int]:

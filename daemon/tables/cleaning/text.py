@@ -35,8 +35,8 @@ def tidy(cells: pl.Series) -> pl.Series:
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
+    cells = cells.str.replace_all(spacing.INVISIBLE, "")
     if not_ascii(cells).any():
-        cells = cells.str.replace_all(spacing.INVISIBLE, "")
         if cells.str.contains("[\u200c\u200d]").any():
             cells = cells.str.replace_all(spacing.IDLE_JOINERS, "${1}")
         cells = cells.str.normalize("NFC")

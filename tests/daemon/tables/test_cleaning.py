@@ -64,7 +64,15 @@ def test_a_typed_value_has_one_text(dtype, texts):
     ("cleaning", "texts"),
     [
         ("text", {"\u3000e\u0301\t": "é", "A  b": "A b", "A\r\n\xa0b": "A b", "１": "１"}),
-        ("text", {"\ufeffa \u200b b\xadc\u202c": "a bc", "\u200e": "", "e\u200b\u0301": "é"}),
+        (
+            "text",
+            {
+                "\ufeffa \u200b b\xadc\u202c": "a bc",
+                "\u200e": "",
+                "Ann\0\0": "Ann",
+                "e\u200b\u0301": "é",
+            },
+        ),
         ("text", {"\u200dAuf\u200clage \u200d x": "Auflage x", "a\x1fb": "a\x1fb"}),
         ("case", {"İZMİR": "izmir", "Yıldız": "yildiz", "YILDIZ": "yildiz", "I\u0307": "i"}),
         ("case", {"ＡＢ１": "ab1", "ﬁ M²": "fi m2", "ｶﾞ": "ガ", "㎒": "mhz", "𝐀": "a"}),
