@@ -30,10 +30,8 @@ def create_tables(db: sqlite3.Connection) -> None:
     """Takes over the commands that wait in the outbox of a journal of version 1."""
     for statement in _TABLES:
         db.execute(statement)
-    db.execute(
-        "INSERT INTO commands "
-        "SELECT run, part, json_extract(CAST(command AS TEXT), '$.job'), 0, command FROM outbox"
-    )
+    for (json,) in db.execute("SELECT command FROM outbox").fetchall():
+        _add(db, RemovalCommand.model_validate_json(json))
     db.execute("INSERT INTO deliveries (number, run, part) SELECT rowid, run, part FROM outbox")
     db.execute("DROP TABLE outbox")
 
@@ -41,10 +39,14 @@ def create_tables(db: sqlite3.Connection) -> None:
 def stage(db: sqlite3.Connection, run: str, commands: Iterable[RemovalCommand]) -> None:
     """Replaces whatever an earlier attempt has staged for the run."""
     discard(db, run)
-    db.executemany(
-        "INSERT OR IGNORE INTO commands VALUES (?, ?, ?, ?, ?)",
-        ((run, c.part, c.job, bool(c.restore), c.model_dump_json().encode()) for c in commands),
-    )
+    for command in commands:
+        _add(db, command)
+
+
+def _add(db: sqlite3.Connection, command: RemovalCommand) -> None:
+    json = command.model_dump_json().encode()
+    values = command.run, command.part, command.job, bool(command.restore), json
+    db.execute("INSERT OR IGNORE INTO commands VALUES (?, ?, ?, ?, ?)", values)
 
 
 def release(db: sqlite3.Connection, run: str) -> None:
