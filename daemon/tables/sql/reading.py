@@ -141,11 +141,18 @@ def frames(database: Database, query: Query) -> Generator[pl.DataFrame, None, No
         return
     if isinstance(database, MySQL):
         query = query.with_only_columns(*map(_text_or_bytes, query.selected_columns))
-    result = database.connection.execute(query, execution_options={"yield_per": FETCH_ROWS})
-    yield from _joined(
-        pl.DataFrame(dict(zip(schema, map(_texts, zip(*rows, strict=True)), strict=True)))
-        for rows in result.partitions(FETCH_ROWS)
-    )
+    result = database.connection.execute(query, execution_options={"stream_results": True})
+    yield from _joined(_fetched(result, list(schema)))
+
+
+def _fetched(result: sa.Result[*tuple[Any, ...]], names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Few rows at first, and always few if they are large."""
+    count = 1
+    while rows := result.fetchmany(count):
+        part = pl.DataFrame(dict(zip(names, map(_texts, zip(*rows, strict=True)), strict=True)))
+        yield part
+        fitting = int(CHUNK_BYTES * part.height // (part.estimated_size() + 1))
+        count = max(1, min(8 * count, fitting, FETCH_ROWS))
 
 
 def _text_or_bytes(cell: Expression) -> Expression:

@@ -88,10 +88,6 @@ def read(url, folder, run="one", **settings):
     return table
 
 
-def count_rows(url, folder, table):
-    return source(url, folder, table=table, apply="files").read().rows
-
-
 def removal(removed=(2, 3), twins=(0, 1)):
     """By default the people 3 and 4 go, and 1 and 2 stay for them."""
     return np.array(removed, dtype=np.int64), np.array(twins, dtype=np.int64)

@@ -9,20 +9,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.daemon.tables.sql.tables import count_rows, create_people, kind, servers
+from tests.daemon.tables.sql.tables import create_people, kind, servers
 from tests.support.databases import execute
-from tests.support.network import until
+from tests.support.federation import eventually, federation, pairs
 from twinless.daemon.tables.sql.connect import connect
-from twinless.daemon.workers.worker import Worker, WorkerStuck
+from twinless.protocol.errors import Reason
 
-PATIENCE = 1
-
-
-@pytest.fixture
-async def worker():
-    worker = Worker()
-    yield worker
-    await worker.close()
+PATIENCE = 2
 
 
 def add_slow_view(url, seconds):
@@ -49,16 +42,21 @@ def stopped(pid):
 
 
 @servers
-async def test_a_slow_query_is_progress_until_its_server_stops(database_url, worker, tmp_path):
-    add_slow_view(database_url, 60)
-    call = worker.call("run", count_rows, database_url, tmp_path, "slow", patience=PATIENCE)
-    reading = asyncio.create_task(call)
-    await asyncio.to_thread(until, lambda: reading.done() or sleepers(database_url))
-    await asyncio.wait([reading], timeout=2 * PATIENCE)
-    assert not reading.done()
-    [pid] = sleepers(database_url)
-    with stopped(pid), pytest.raises(WorkerStuck):
-        await reading
+async def test_a_slow_query_is_progress_until_its_server_stops(people, tmp_path):
+    add_slow_view(people, 60)
+    async with federation(tmp_path, patience=PATIENCE) as net:
+        job = net.add_job(pairs(3), {"shop": {"source": people, "table": "slow"}}, min_common=0)
+        run = asyncio.create_task(net["bank"].run(job))
+        await eventually(lambda: run.done() or sleepers(people))
+        await asyncio.wait([run], timeout=2 * PATIENCE)
+        assert not run.done()
+        with stopped(*sleepers(people)):
+            report = await run
+            own = await net["shop"].outcome(report.run)
+        assert (report.failure.reason, report.failure.party) == (Reason.STALLED, "shop")
+        assert "no progress for 2 s, while joining" in own.failure.text
+        net["shop"].change(job, table="people")
+        assert (await net["bank"].run(job)).status == "done"
 
 
 @servers
@@ -78,9 +76,9 @@ async def test_a_stopped_backend_on_another_machine_overruns_its_timeout(
     url = f"{create_people(postgresql_url)}?options=-c%20statement_timeout%3D2s"
     with closing(connect(url, "people")) as database:
         query = asyncio.create_task(asyncio.to_thread(database.run, "SELECT pg_sleep(60)"))
-        await asyncio.to_thread(until, lambda: sleepers(postgresql_url))
+        await eventually(lambda: sleepers(postgresql_url))
         with stopped(*sleepers(postgresql_url)):
             assert database.is_working()
-            await asyncio.to_thread(until, lambda: not database.is_working())
+            await eventually(lambda: not database.is_working())
         with pytest.raises(Exception, match="statement timeout"):
             await query

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 import trustme
 
-from tests.support.databases import mariadb_server
+from tests.support.databases import execute, mariadb_server
 from twinless.daemon.tables.sql.connect import connect
 from twinless.protocol.errors import InputError
 
@@ -18,7 +18,8 @@ def test_the_certificate_and_the_host_name_are_checked_as_asked(tmp_path):
     other.cert_pem.write_to_path(tmp_path / "other")
     ours.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(tmp_path / "key")
     strict = "ssl_verify_cert=true&ssl_verify_identity=true"
-    with mariadb_server(f"--ssl-cert={tmp_path}/key", f"--ssl-key={tmp_path}/key") as url:
+    files = {"cert": "key", "key": "key", "ca": "ours"}
+    with mariadb_server(*(f"--ssl-{name}={tmp_path / it}" for name, it in files.items())) as url:
 
         def cipher(host, options):
             source = f"{url.replace('127.0.0.1', host)}?{options}".replace("CA/", f"{tmp_path}/")
@@ -38,6 +39,11 @@ def test_the_certificate_and_the_host_name_are_checked_as_asked(tmp_path):
         ]:
             with pytest.raises(InputError, match=cause):
                 cipher(host, options)
+
+        execute(url, "ALTER USER CURRENT_USER REQUIRE X509")
+        assert cipher("localhost", "ssl_ca=CA/ours&ssl_cert=CA/key&ssl_key=CA/key")
+        with pytest.raises(InputError, match="Access denied"):
+            cipher("localhost", "ssl_ca=CA/ours")
 
 
 def test_a_server_without_tls_is_refused_when_tls_is_asked_for(mariadb):
