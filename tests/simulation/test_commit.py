@@ -2,23 +2,26 @@
 
 import pytest
 
+from tests.simulation import stories
 from tests.simulation.node import Node
 from tests.simulation.world import NAMES, PATIENCE, World, tables_of, usual_tables
 from twinless.protocol.errors import Reason
 from twinless.protocol.run.data import RunData
-from twinless.protocol.run.party import MAX_EPOCHS
+from twinless.protocol.run import party
 from twinless.protocol.run.states import FOLLOWER_MOVES, LEADER_MOVES, Event, State
 from twinless.protocol.wire.frames import Channel
 
+pytestmark = pytest.mark.slow
+
 
 def lose_votes(world, until):
-    world.blocks = lambda sender, _, header: (
+    world.relay.blocks = lambda sender, _, header: (
         world[sender].state is State.PREPARED and world.now < until
     )
 
 
 def lose_decision(world, until):
-    world.blocks = lambda sender, _, header: (
+    world.relay.blocks = lambda sender, _, header: (
         world[sender].state in (State.COMMITTING, State.CONFIRMING, State.DONE)
         and world.now < until
     )
@@ -28,17 +31,17 @@ def test_an_abort_that_the_leader_forgot_in_a_crash_frees_no_later_vote():
     world = World(usual_tables(2))
     world.leader.slow[RunData.fingerprints] = 0.5
     world.leader.at(State.ABORTING, Node.crash, later=1)
-    world.blocks = lambda *_: 0.4 < world.now < 1
+    world.relay.blocks = lambda *_: 0.4 < world.now < 1
     world.after(0.41, world.leader.cancel)
-    world["bank"].at(State.PREPARED, world.replay_to, later=1)
+    world["bank"].at(State.PREPARED, world.relay.replay_to, later=1)
     assert world.run()
-    assert world.leader.checkpoint.epoch == 2
+    assert world.leader.epoch == 2
 
 
-def test_a_prepared_follower_restarts_while_another_still_lacks_its_letter():
+def test_a_prepared_follower_restarts_while_another_still_lacks_its_message():
     # Without common rows the leader needs nothing that the followers say to each other.
     world = World(tables_of("aa--", "--aa", "----"))
-    world.blocks = lambda sender, recipient, header: (
+    world.relay.blocks = lambda sender, recipient, header: (
         (sender, recipient, header.channel, header.epoch) == ("bank", "shop", Channel.DATA, 1)
     )
     world["bank"].at(State.PREPARED, Node.crash, later=2)
@@ -93,8 +96,8 @@ def test_a_forced_cancel_is_recorded_before_anything_is_rolled_back():
     recorded = []
 
     def crash(node):
-        recorded.append(node.state)
         node.crash()
+        recorded.append(node.state)
 
     for later in range(8):
         world = World(usual_tables(2))
@@ -106,15 +109,52 @@ def test_a_forced_cancel_is_recorded_before_anything_is_rolled_back():
     assert State.ABORTING in recorded
 
 
-def test_a_party_that_keeps_crashing_ends_the_run():
+@pytest.mark.parametrize("name", NAMES[:2])
+@pytest.mark.parametrize("act", [stories.remove, stories.undo])
+def test_a_commit_needs_nothing_from_the_work_folder(act, name):
+    def lose_everything_else(node):
+        node.crash()
+        node.lose_work_files()
+
+    world = stories.before_act(2, stories.ACTS.index(act))
+    world[name].at(State.COMMITTING, lose_everything_else, later=1)
+    assert act(world)
+    assert len(world[name].lives) == 2
+
+
+def test_a_follower_that_loses_its_work_folder_after_the_vote_still_commits():
+    world = World(usual_tables(2))
+    lose_decision(world, until=4)
+    world.after(2, world["bank"].crash)
+    world.after(2.5, world["bank"].lose_work_files)
+    assert world.run()
+    assert world["bank"].ended > 4 and world["bank"].tables["customers"].archive
+
+
+def test_a_missing_promise_leaves_the_run_unfinished_and_says_so():
+    world = World(usual_tables(2))
+    bank = world["bank"]
+    lose_decision(world, until=4)
+    world.after(2, bank.crash)
+    world.after(2.5, bank.journal.executescript, "DELETE FROM transactions")
+    world.ask()
+    world.play(2 * PATIENCE)
+    assert (bank.report.status, bank.state) == ("running", State.COMMITTING)
+    assert "lacks what this party prepared" in bank.failure.text
+    assert not bank.tables["customers"].archive and not bank.commands
+    assert "bank has not confirmed" in world.leader.report.summary.notes[-1]
+
+
+def test_a_party_that_keeps_crashing_ends_the_run(monkeypatch):
     def crash_again(node):
         node.crash(0.01)
         node.at(State.JOINING, crash_again)
 
+    monkeypatch.setattr(party, "MAX_EPOCHS", 10)
     world = World(usual_tables(2))
     world.leader.at(State.JOINING, crash_again)
     assert not world.run()
-    assert world.leader.checkpoint.epoch == MAX_EPOCHS
+    assert world.leader.epoch == party.MAX_EPOCHS
     assert world.blames()["bank"] == (Reason.STALLED, "lead")
 
 
