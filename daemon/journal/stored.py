@@ -62,11 +62,19 @@ def entries(database: sqlite3.Connection, clause: str, *values: Any) -> list[Ent
 
 
 def save(database: sqlite3.Connection, entry: Entry) -> None:
+    save_row(database, row_of(entry))
+
+
+def row_of(entry: Entry) -> tuple[object, ...]:
     report = entry.report
+    return report.run, report.request_id, report.over, entry.model_dump_json()
+
+
+def save_row(database: sqlite3.Connection, row: tuple[object, ...]) -> None:
     database.execute(
         "INSERT INTO runs VALUES (?, ?, ?, ?) "
         "ON CONFLICT (run) DO UPDATE SET over = excluded.over, entry = excluded.entry",
-        (report.run, report.request_id, report.over, entry.model_dump_json()),
+        row,
     )
 
 

@@ -16,7 +16,8 @@ from twinless.daemon.journal.stored import (
     entries,
     explained,
     find,
-    save,
+    row_of,
+    save_row,
 )
 from twinless.daemon.report import Report
 
@@ -61,10 +62,11 @@ class Journal:
         return await self._do(lambda database: function(database, *args, **kwargs))
 
     async def save(self, entry: Entry, named_ids: bytes | None = None) -> None:
-        run, over, entry = entry.report.run, entry.report.over, entry.model_copy(deep=True)
+        # Read here, since the entry may change before the thread comes to it.
+        run, over, row = entry.report.run, entry.report.over, row_of(entry)
 
         def write(database: sqlite3.Connection) -> None:
-            save(database, entry)
+            save_row(database, row)
             if named_ids is not None:
                 database.execute("INSERT INTO named_ids VALUES (?, ?)", (run, named_ids))
             if over:
