@@ -10,7 +10,7 @@ from twinless.daemon.runs.registry import Registry
 from twinless.daemon.runs.services import Services
 from twinless.daemon.runs.terms import terms_of
 from twinless.daemon.settings.config import Job
-from twinless.protocol.errors import InputError
+from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.kinds import Kind
 
 
@@ -52,7 +52,12 @@ class Actions:
             created=clock.now(),
         )
         entry = Entry(report=report, parties=job.parties, deletes_from=job.deletes_from)
-        await self._journal.save(entry, named)
+        try:
+            await self._journal.save(entry, named)
+        except TwinlessError:
+            # A write that fails may yet reach the disk, and then somebody must run the run.
+            if not await self._journal.by_run(report.run):
+                raise
         self._services.log.info("request accepted", run=report.run, job=report.job)
         self._runs.lead(entry)
         return report.run
