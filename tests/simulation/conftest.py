@@ -1,7 +1,9 @@
 """All that the simulation replaces in the daemon, besides what `running` takes as arguments."""
 
+import gc
 import os
 import secrets
+import shutil
 from contextlib import nullcontext
 
 import pytest
@@ -23,6 +25,15 @@ def _connect(state, **_):
     return World.current[state.parent.name].journal
 
 
+def _after(check, change):
+    def checked(*args, **options):
+        if Process.current:
+            check(Process.current)
+        return change(*args, **options)
+
+    return checked
+
+
 def _watched_registry(services, *args):
     node = World.current[services.config.name]
     node.registry = Registry(services, *args)
@@ -35,7 +46,11 @@ def simulated(monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: World.current.time_of_day())
     monkeypatch.setattr(secrets, "token_bytes", lambda size: World.current.secrets.randbytes(size))
     # The disk
-    monkeypatch.setattr(os, "fsync", lambda _: Process.current.step())
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    monkeypatch.setattr(os, "rename", _after(Process.step, os.rename))
+    monkeypatch.setattr(os, "replace", _after(Process.step, os.replace))
+    monkeypatch.setattr(shutil, "rmtree", _after(Process.step, shutil.rmtree))
+    monkeypatch.setattr(os, "unlink", _after(Process.require_life, os.unlink))
     monkeypatch.setattr(access, "connect", _connect)
     monkeypatch.setattr(writer, "connect", _connect)
     monkeypatch.setattr(writer, "claim", nullcontext)  # a dead daemon's files stay open here
@@ -46,5 +61,7 @@ def simulated(monkeypatch):
     monkeypatch.setenv("TWINLESS_TEST_BATCH_ROWS", str(BATCH_ROWS))
     # So that a mishap can wait for a state
     monkeypatch.setattr(app, "Registry", _watched_registry)
+    gc.freeze()  # worlds leave many cycles, and collecting them need not visit all the libraries
     yield
+    gc.unfreeze()
     World.close()

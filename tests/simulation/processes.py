@@ -28,6 +28,9 @@ class Process:
         """Comes before every write."""
         if self.alive:
             self.node.step()
+        self.require_life()
+
+    def require_life(self):
         if not self.alive:
             raise Killed
 

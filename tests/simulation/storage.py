@@ -138,6 +138,7 @@ class MemorySource:
     def write(self, removed, folder):
         gone = self._at(removed)
         (folder / "kept.json").write_text(json.dumps([it for it in self._ids if it not in gone]))
+        self._process.step()  # the other files are yet to come
 
     def write_aligned(self, rows, folder):
         (folder / "aligned.json").write_text(json.dumps(sorted(self._at(rows))))

@@ -98,13 +98,12 @@ def add_second_job(world, leader, table="customers"):
 
 def at_once(world, first, second, gap=0):
     """Make two requests, each a (party, fields). Returns the reasons of those that failed."""
-    start = len(world.asked)
-    world.ask(first[0], **first[1])
-    world.after(gap, lambda: world.ask(second[0], **second[1]))
+    numbers = [world.ask(first[0], **first[1])]
+    world.after(gap, lambda: numbers.append(world.ask(second[0], **second[1])))
     world.settle()
     reports = [
         world[party].entry(world.run_of(number)).report
-        for number, (party, _) in enumerate((first, second), start)
+        for number, (party, _) in zip(numbers, (first, second), strict=True)
     ]
     return [report.failure.reason for report in reports if report.failure]
 
@@ -114,12 +113,12 @@ def run_both_jobs(world, gap=0):
     return at_once(world, (NAMES[0], {}), (leader, {"job": "other"}), gap)
 
 
-def at_every_step(start, act, name, mishap):
+def at_every_step(start, act, name, mishap, stride=1):
     """The outcome of `act` in a world from `start`, for a mishap before each step of one party."""
     calm = start()
     assert act(calm)
     outcomes = []
-    for step in range(calm[name].steps):
+    for step in range(0, calm[name].steps, stride):
         world = start()
         world[name].at(None, mishap, step)
         try:

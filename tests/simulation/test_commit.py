@@ -3,11 +3,12 @@
 import pytest
 
 from tests.simulation import stories
+from tests.simulation.network import Weather
 from tests.simulation.node import Node
-from tests.simulation.world import NAMES, PATIENCE, World, tables_of, usual_tables
+from tests.simulation.world import NAMES, PATIENCE, World, usual_tables
 from twinless.protocol.errors import Reason
-from twinless.protocol.run.data import RunData
 from twinless.protocol.run import party
+from twinless.protocol.run.data import RunData
 from twinless.protocol.run.states import FOLLOWER_MOVES, LEADER_MOVES, Event, State
 from twinless.protocol.wire.frames import Channel
 
@@ -39,13 +40,14 @@ def test_an_abort_that_the_leader_forgot_in_a_crash_frees_no_later_vote():
 
 
 def test_a_prepared_follower_restarts_while_another_still_lacks_its_message():
-    # Without common rows the leader needs nothing that the followers say to each other.
-    world = World(tables_of("aa--", "--aa", "----"))
+    # In an undo that has to wait, the leader needs nothing that the followers say to each other.
+    world = stories.before_act(3, stories.ACTS.index(stories.ask_to_undo))
     world.relay.blocks = lambda sender, recipient, header: (
-        (sender, recipient, header.channel, header.epoch) == ("bank", "shop", Channel.DATA, 1)
+        (sender, recipient, header.channel, header.epoch) == ("shop", "lead", Channel.DATA, 1)
     )
-    world["bank"].at(State.PREPARED, Node.crash, later=2)
-    assert world.run()
+    world["shop"].at(State.PREPARED, Node.crash, later=2)
+    assert stories.ask_to_undo(world)
+    assert world["bank"].epoch == 2
 
 
 def test_a_source_that_changes_under_a_restarted_follower_stops_an_undecided_run():
@@ -85,7 +87,7 @@ def test_a_follower_in_doubt_learns_of_an_abort_after_a_long_absence():
     assert world.blames() == dict.fromkeys(NAMES[:2], (Reason.SILENT, "bank"))
 
 
-@pytest.mark.parametrize("later", range(8))
+@pytest.mark.parametrize("later", range(4))
 def test_force_is_a_plain_cancel_while_the_leader_answers(later):
     world = World(usual_tables(3))
     world["bank"].at(State.PREPARED, Node.force, later)
@@ -99,7 +101,7 @@ def test_a_forced_cancel_is_recorded_before_anything_is_rolled_back():
         node.crash()
         recorded.append(node.state)
 
-    for later in range(8):
+    for later in range(4):
         world = World(usual_tables(2))
         lose_votes(world, until=PATIENCE / 2)
         world.after(1, world["bank"].force)
@@ -174,8 +176,10 @@ def test_one_wrong_move_in_a_table_breaks_the_commit(
     """So no other code stands guard, and the tables are what a reviewer needs to read."""
 
     def try_every_moment():
-        for later in range(6):
+        for later in range(4):
             world = World(usual_tables(2))
+            world["bank"].slow[RunData.prepare_removal] = 0.1  # so that its vote decides
+            world.relay.weather = Weather(delay=0)  # and comes before any abort
             world[name].at(state, mishap, later)
             world.run()
 

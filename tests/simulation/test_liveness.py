@@ -28,7 +28,7 @@ def test_an_absent_peer_is_named(parties):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_silent_peer_is_named(name, state):
     world = World(usual_tables(3))
-    world[name].at(state, lambda node: node.crash(3 * PATIENCE), later=2)
+    world[name].at(state, lambda node: node.crash(3 * PATIENCE), later=4)
     assert not world.run()
     assert world.blames() == dict.fromkeys(NAMES, (Reason.SILENT, name))
     assert all(PATIENCE < node.ended < PATIENCE + 2 for node in world if node.name != name)
@@ -45,7 +45,9 @@ def test_replays_do_not_pass_for_signs_of_life():
 
 def test_a_peer_whose_messages_never_arrive_is_named():
     world = World(usual_tables(2))
-    world.relay.blocks = lambda sender, _, header: sender == "bank" and header.channel is Channel.DATA
+    world.relay.blocks = lambda sender, _, header: (
+        sender == "bank" and header.channel is Channel.DATA
+    )
     assert not world.run()
     assert world.blames() == dict.fromkeys(NAMES[:2], (Reason.STALLED, "bank"))
     assert world.leader.ended < 2 * PATIENCE + 2
@@ -65,7 +67,9 @@ def test_a_dead_link_between_followers_is_named_by_both_its_ends(channels, reaso
 
 def test_messages_lost_only_between_followers_are_not_blamed_on_the_leaders_links():
     world = World(usual_tables(3))
-    world.relay.blocks = lambda *frame: set(frame[:2]) == FOLLOWERS and frame[2].channel is Channel.DATA
+    world.relay.blocks = lambda *frame: (
+        set(frame[:2]) == FOLLOWERS and frame[2].channel is Channel.DATA
+    )
     assert not world.run()
     error = world.leader.failure
     assert (error.reason, {error.finder, error.party}) == (Reason.STALLED, FOLLOWERS)
@@ -111,6 +115,14 @@ def test_a_source_changed_during_a_restart_fails_the_run(name, loses_files):
     world[name].at(State.TAGGING, mishap)
     assert not world.run()
     assert world.leader.failure.reason is (Reason.LOCAL if loses_files else Reason.SOURCE_CHANGED)
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_request_runs_once_whichever_write_fails(when):
+    for later in range(3):
+        world = World(usual_tables(2))
+        world.leader.at(None, lambda node: node.fail_next_write(when), later)
+        world.run()  # which requires one run, and that it ends
 
 
 def lose_the_leaders_journal(world):

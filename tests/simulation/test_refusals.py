@@ -39,7 +39,9 @@ def keyring(node):
 
 def forge(world, sender, recipient, control, epoch=1, run=None):
     """Deliver a control message that `sender`'s daemon never sent."""
-    frame = encrypt_control(keyring(world[sender]), recipient, run or world.last_run, epoch, control)
+    frame = encrypt_control(
+        keyring(world[sender]), recipient, run or world.last_run, epoch, control
+    )
     world[recipient].take(sender, frame)
 
 
@@ -47,7 +49,9 @@ def greeting(node, purpose, terms=None, **fields):
     """`purpose` and `terms` are changes to the usual ones."""
     terms = terms_of(node.name, node.config.jobs["job"]).model_copy(update=terms)
     fields = {"ephemeral": identity("any").public.point, "heard": False} | fields
-    return Hello(purpose=Purpose(**{"job": "job", "leader": "lead"} | purpose), terms=terms, **fields)
+    return Hello(
+        purpose=Purpose(**{"job": "job", "leader": "lead"} | purpose), terms=terms, **fields
+    )
 
 
 def share_bag(world, name, parties, cleaning="text"):
@@ -341,7 +345,9 @@ def test_a_wrong_greeting_fails_the_run(purpose, fields):
         ("shop", "lead", 1, Committed()),
     ],
 )
-def test_a_control_message_from_the_wrong_party_or_epoch_decides_nothing(sender, recipient, epoch, control):
+def test_a_control_message_from_the_wrong_party_or_epoch_decides_nothing(
+    sender, recipient, epoch, control
+):
     world = World(usual_tables(3))
     world["shop"].slow[RunData.prepare_removal] = 5
     world.after(2, forge, world, sender, recipient, control, epoch)

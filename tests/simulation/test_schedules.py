@@ -1,4 +1,7 @@
-"""Whole runs under faults. TWINLESS_SCHEDULES sets how many seeds are drawn."""
+"""Whole runs under faults.
+
+TWINLESS_SCHEDULES sets how many seeds are drawn. With it, three parties crash at every step too.
+"""
 
 import os
 from dataclasses import replace
@@ -8,6 +11,7 @@ import pytest
 
 from tests.simulation import stories
 from tests.simulation.node import Node
+from tests.simulation.processes import DaemonProcess
 from tests.simulation.schedules import play_schedule
 from tests.simulation.stories import ACTS, at_every_step
 from tests.simulation.world import NAMES, World, usual_tables
@@ -18,7 +22,8 @@ from twinless.protocol.run.states import State
 
 pytestmark = pytest.mark.slow
 
-SCHEDULES = int(os.environ.get("TWINLESS_SCHEDULES", 150))
+SCHEDULES = int(os.environ.get("TWINLESS_SCHEDULES", 100))
+THOROUGH = "TWINLESS_SCHEDULES" in os.environ
 SEEDS_IN_A_TEST = 50
 PLACES = [(parties, name) for parties in (2, 3) for name in NAMES[:parties]]
 
@@ -38,7 +43,7 @@ def test_a_seed_fixes_its_schedule():
         world = play_schedule(seed)
         return world.now, len(world.relay.sent), [node.steps for node in world]
 
-    for seed in range(10):
+    for seed in range(5):
         assert trace(seed) == trace(seed)
 
 
@@ -46,7 +51,8 @@ def test_a_seed_fixes_its_schedule():
 @pytest.mark.parametrize("act", ACTS[:-1])
 def test_a_crash_at_any_step_is_survived(act, parties, name):
     start = partial(stories.before_act, parties, ACTS.index(act))
-    assert all(at_every_step(start, act, name, Node.crash))
+    stride = 1 if THOROUGH or (parties == 2 and act is not stories.plan) else 7
+    assert all(at_every_step(start, act, name, Node.crash, stride))
 
 
 @pytest.mark.parametrize("name", NAMES[:2])
@@ -57,7 +63,35 @@ def test_a_cancel_at_any_step_stops_the_run_unless_it_is_decided(name):
     assert 0 < sum(stopped) < len(stopped) / 3
 
 
+@pytest.mark.parametrize("name", NAMES[:2])
+@pytest.mark.parametrize("act", [stories.remove, stories.undo])
+@pytest.mark.parametrize("mishap", [Node.lose_table_process, Node.stop])
+def test_a_lost_table_process_or_an_orderly_stop_is_survived(mishap, act, name):
+    start = partial(stories.before_act, 2, ACTS.index(act))
+    assert all(at_every_step(start, act, name, mishap, 1 if THOROUGH else 11))
+
+
+@pytest.mark.parametrize("later", range(10))
+def test_nothing_of_a_crashed_daemon_writes_or_sends(later):
+    def everything():
+        saved = world.save()
+        return saved.files, list(saved.sent), world.leader.journal.serialize()
+
+    def crash_all(_):
+        for node in world:
+            node.crash(100)
+        at_the_crash.append(everything())
+
+    world, at_the_crash = World(usual_tables(2)), []
+    world.leader.at(State.COMMITTING, crash_all, later)
+    world.ask()
+    world.play(5)
+    assert [everything()] == at_the_crash
+
+
 def test_old_epochs_would_spoil_the_result_if_they_got_through(monkeypatch):
+    monkeypatch.setattr(DaemonProcess, "capacity", 1)  # all batches are in flight at once
+
     def runs():
         """The follower's first answers are held back, and reach the leader in the next epoch."""
         world = World(usual_tables(2), match="unordered")

@@ -216,14 +216,15 @@ class World:
     # Requests
 
     def ask(self, party=NAMES[0], **fields):
-        """Put a request in the party's queue, by default for a run of "job"."""
+        """Put a request in the party's queue, by default for a run of "job". Returns its number."""
         fields = fields if "action" in fields else {"job": "job"} | fields
         request = Request(request_id=f"request {len(self.asked)}", **fields).stamp()
         self.asked.append((party, request))
         self[party].request(request)
+        return len(self.asked) - 1
 
     def run_of(self, number):
-        """The run that a request started, by its place in `asked`."""
+        """The run that a request started, by its number: its place in `asked`."""
         party, request = self.asked[number]
         query = "SELECT run FROM runs WHERE request_id = ?"
         return next(iter(self[party].journal.column(query, request.request_id)), None)
