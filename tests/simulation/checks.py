@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 from collections import defaultdict
 
 from tests.simulation.ring import BATCH_ROWS
@@ -64,7 +63,7 @@ def _agreed_outcomes(runs):
 
 
 def _names_in(folder):
-    return set(os.listdir(folder)) if folder.exists() else set()
+    return {path.name for path in folder.iterdir()} if folder.exists() else set()
 
 
 def _check_nothing_left(node, done):

@@ -27,7 +27,9 @@ class Process:
     def step(self):
         """Comes before every write."""
         if self.alive:
+            Process.current = None  # a mishap is not this process's work
             self.node.step()
+            Process.current = self
         self.require_life()
 
     def require_life(self):
