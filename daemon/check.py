@@ -12,14 +12,17 @@ from twinless.daemon.broker.address import shared_address
 from twinless.daemon.broker.client import BrokerClient
 from twinless.daemon.broker.probe import probe_broker
 from twinless.daemon.control.asking import check_request, last_reply
+from twinless.daemon.control.id_list import read_id_file
 from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.disk import require_writable
 from twinless.daemon.journal.history import history
 from twinless.daemon.journal.lock import daemon_is_running
 from twinless.daemon.node.serve import ask_peers
+from twinless.daemon.runs.terms import terms_of
 from twinless.daemon.safe_errors import explain
-from twinless.daemon.settings.config import Config
+from twinless.daemon.settings.config import Config, Job
 from twinless.daemon.settings.loading import load_config, load_key
+from twinless.daemon.tables.base import Source
 from twinless.daemon.tables.opening import open_source
 from twinless.daemon.workers.arithmetic import describe_arithmetic
 from twinless.daemon.workers.cluster import Cluster
@@ -32,7 +35,8 @@ DAEMON_PATIENCE = 30
 @dataclass(frozen=True)
 class Finding:
     subject: str
-    verdict: Literal["ok", "failed", "skipped"]
+    #: A note is no fault, but may not be what the operator meant.
+    verdict: Literal["ok", "failed", "skipped", "note"]
     #: What was found; for a failure, the cause and the remedy.
     text: str
 
@@ -52,7 +56,8 @@ def examine(path: Path) -> Iterator[Finding]:
     yield _attempt("state", partial(_try_state, config.state))
     yield _attempt("arithmetic", describe_arithmetic)
     for name, job in config.jobs.items():
-        yield _attempt(f"source of {name}", partial(_try_source, path, name))
+        yield from _terms_findings(config.name, name, job)
+        yield from _source_findings(path, name)
         yield _attempt(f"output of {name}", partial(require_writable, job.output, "output"))
     if config.cluster:
         yield _attempt("cluster", lambda: asyncio.run(_try_cluster(config)))
@@ -99,18 +104,43 @@ def _try_state(state: Path) -> str:
     return str(state)
 
 
-def _try_source(path: Path, job: str) -> str:
+def _terms_findings(me: str, name: str, job: Job) -> Iterator[Finding]:
+    terms = terms_of(me, job).plain().items()
+    yield Finding(f"terms of {name}", "ok", "; ".join(f"{term} {value}" for term, value in terms))
+    if job.led_by != me and "keep" in job.model_fields_set:
+        text = f"it does not count, since {job.led_by} leads the job. Agree on a rule with it."
+        yield Finding(f"keep of {name}", "note", text)
+
+
+def _source_findings(path: Path, name: str) -> list[Finding]:
     """Reads every row, as a run does, and so also finds repeated IDs and cells that do not fit."""
-    config = load_config(path, needs=["sources"], job=job)
-    # The copy of the rows belongs where a run would put it, if there is such a place yet.
-    home = config.state if config.state.is_dir() else None
-    with TemporaryDirectory(prefix="twinless-check-", dir=home) as work:
-        source = open_source(config.jobs[job], "check", Path(work))
-        snapshot = source.read()
-        source.check_privileges()
+    try:
+        config = load_config(path, needs=["sources"], job=name)
+        job = config.jobs[name]
+        # The copy of the rows belongs where a run would put it, if there is such a place yet.
+        home = config.state if config.state.is_dir() else None
+        with TemporaryDirectory(prefix="twinless-check-", dir=home) as work:
+            source = open_source(job, "check", Path(work))
+            snapshot = source.read()
+            source.check_privileges()
+            protected = [_try_protect(name, job.protect, job, source)] if job.protect else []
+    except Exception as error:
+        return [Finding(f"source of {name}", "failed", str(explain(error)))]
     columns = snapshot.columns
     more = f" and {len(columns) - 6} more" if len(columns) > 6 else ""
-    return f"{snapshot.rows:,} rows; compares {', '.join(columns[:6])}{more}"
+    text = f"{snapshot.rows:,} rows; compares {', '.join(columns[:6])}{more}"
+    return [Finding(f"source of {name}", "ok", text), *protected]
+
+
+def _try_protect(name: str, path: Path, job: Job, source: Source) -> Finding:
+    subject = f"protect of {name}"
+    try:
+        listed = source.canonical_ids(read_id_file(path, job.id_columns)).unique()
+    except InputError as error:
+        return Finding(subject, "failed", str(error))
+    found = sum(int(chunk.is_in(listed.implode()).sum()) for chunk in source.ids())
+    text = f"the source has {found:,} of the {len(listed):,} IDs in {path}"
+    return Finding(subject, "ok" if found == len(listed) else "note", text)
 
 
 async def _try_cluster(config: Config) -> str:

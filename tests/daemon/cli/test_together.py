@@ -301,6 +301,24 @@ def test_check_finds_what_is_wrong_with_each_peer(idle):
     assert "does not answer" in found["peer farm"]
 
 
+def test_check_shows_the_terms_and_what_may_surprise(tmp_path):
+    net = Network(tmp_path, "amqp://shop:${NO_SUCH_PASSWORD}@localhost/")
+    shop, sources = net["shop"], {"bank": "", "shop": "shop.csv"}
+    write_tables(shop.folder)
+    (shop.folder / "some.txt").write_text("id\n1\n1\n9\n")
+    bag = {"towns": {"columns": ["town"], "with": ["bank"]}}
+    net.add_job("a", sources, keep="last", protect="some.txt", shared_bags=bag)
+    net.add_job("b", sources, keep="last", protect="missing.txt", leader="shop")
+    net.add_job("c", sources, protect="suspects.txt")
+    found = {it.subject: f"{it.verdict}: {it.text}" for it in Client(shop.write_config()).check()}
+    assert re.match(r"ok: .*leader bank.*shared bags towns \(bank, shop;", found["terms of a"])
+    assert found["keep of a"].startswith("note: it does not count, since bank leads")
+    assert not {"keep of b", "keep of c"} & found.keys()
+    assert found["protect of a"].startswith("note: the source has 1 of the 2 IDs")
+    assert found["protect of b"].startswith("failed: cannot read the IDs")
+    assert found["protect of c"].startswith("ok: the source has 2 of the 2 IDs")
+
+
 def test_check_finds_what_is_wrong_here(tmp_path):
     net = Network(tmp_path, f"amqp://bank:hunter2@127.0.0.1:{free_ports(1)[0]}/")
     bank = net["bank"]
