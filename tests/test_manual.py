@@ -49,9 +49,10 @@ def test_commands_and_their_options_exist(page):
 @every_page
 def test_settings_are_valid(page):
     party = {"name": "bank", "key": "bank.key", "broker": "amqp://localhost"}
-    job = {"parties": ["bank", "shop"], "match": "ordered"}
+    job = {"parties": ["bank", "shop"], "match": "ordered", "source": "a.csv", "id": "id"}
     for settings in map(tomllib.loads, examples(page, "toml")):
-        assert Job(**job | settings) if "source" in settings else Config(**party | settings)
+        of_party = settings.keys() <= Config.model_fields.keys()
+        assert Config(**party | settings) if of_party else Job(**job | settings)
 
 
 def write_customers(folder, people):

@@ -23,7 +23,7 @@ class Input(Protocol):
     def groups(self, path: Path) -> Any: ...
 
 
-def hold(data: Any, spec: TableSpec, scratch: Path) -> Input:
+def as_input(data: Any, spec: TableSpec, scratch: Path) -> Input:
     if isinstance(data, str | PathLike):
         return FileInput(Path(data))
     if isinstance(data, pl.DataFrame):

@@ -101,7 +101,7 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
 
     The keys name the parties, and the first leads. No table is changed.
     """
-    from twinless.daemon.api.dataframes import hold
+    from twinless.daemon.api.dataframes import as_input
     from twinless.daemon.local.run import run_local
 
     if unknown := options.keys() - Options.__optional_keys__:
@@ -117,14 +117,14 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
 
     leader = next(iter(given))
     with TemporaryDirectory(prefix="twinless-") as work:
-        holders, jobs = {}, {}
+        inputs, jobs = {}, {}
         for place, (party, table) in enumerate(given.items()):
             try:
                 job = _job(table, match=match, keep=keep if party == leader else "first", **options)
-                holders[party] = hold(table.data, job, Path(work, f"{place}.parquet"))
+                inputs[party] = as_input(table.data, job, Path(work, f"{place}.parquet"))
             except InputError as error:
                 raise InputError(f"{party}: {error}") from None
-            jobs[party] = job.model_copy(update={"source": str(holders[party].source)})
+            jobs[party] = job.model_copy(update={"source": str(inputs[party].source)})
         id_columns = jobs[leader].id_columns
         run = run_local(
             jobs,
@@ -145,15 +145,13 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
         folder = Path(summary.output or "")
 
         def rows(name: str, written: bool) -> dict[str, Any]:
-            return {
-                party: it.rows(folder / party, name) for party, it in holders.items() if written
-            }
+            return {party: it.rows(folder / party, name) for party, it in inputs.items() if written}
 
         return Result(
             kept=rows("kept", not dry_run),
             removed=rows("removed", not dry_run),
             aligned=rows("aligned", job.aligned and not dry_run),
-            groups=holders[leader].groups(folder / ("plan.csv" if dry_run else "groups.csv")),
+            groups=inputs[leader].groups(folder / ("plan.csv" if dry_run else "groups.csv")),
             summary=summary if out else summary.model_copy(update={"output": None}),
             reports={party: (folder / party / "report.html").read_text("utf-8") for party in given},
         )

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from twinless.daemon.cli.terminal import facts, moment, say
+from twinless.daemon.control.messages import RowId
 from twinless.daemon.journal.explain import RemovedRow
 from twinless.daemon.settings.config import Config
-from twinless.protocol.rows.table import RowId
 
 
 def show_explanation(row: RowId, removals: Sequence[RemovedRow], config: Config) -> None:

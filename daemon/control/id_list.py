@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from twinless.daemon.control.messages import MAX_REQUEST_BYTES, MAX_REQUEST_IDS
+from twinless.daemon.control.messages import MAX_REQUEST_BYTES, MAX_REQUEST_IDS, RowId
 from twinless.daemon.tables.spec import fold_name
 from twinless.protocol.errors import InputError
-from twinless.protocol.rows.table import RowId
 
 MAX_BYTES = 64 * 2**20
 SEPARATORS = ",;\t|"

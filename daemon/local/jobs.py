@@ -63,12 +63,12 @@ def configs_for(
 
 def _share_bags(tables: Mapping[str, TableSpec]) -> dict[str, TableSpec]:
     """A bag whose name several tables use spans them."""
-    holders: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    spellings: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for party, spec in tables.items():
         for name in spec.bags:
-            holders[name.casefold()][party] = name
+            spellings[name.casefold()][party] = name
     specs = dict(tables)
-    for names in (names for names in holders.values() if len(names) > 1):
+    for names in (names for names in spellings.values() if len(names) > 1):
         for party, name in names.items():
             bags, peers = dict(specs[party].bags), [peer for peer in names if peer != party]
             bag = SharedBag.model_validate({"columns": bags.pop(name), "with": peers})

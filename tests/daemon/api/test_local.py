@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from twinless.daemon.api import InputError, Table, TwinlessError, local
-from twinless.daemon.api.dataframes import hold
+from twinless.daemon.api.dataframes import as_input
 from twinless.daemon.api.portal import block
 from twinless.daemon.control.asking import id_texts
 from twinless.daemon.tables.spec import TableSpec
@@ -136,8 +136,8 @@ def test_bad_arguments_are_refused(other, options, complaint):
 
 def test_mixed_values_are_not_forced_into_one_type(tmp_path):
     frame = pd.DataFrame({"id": [1, 2], "at": [date(2020, 1, 1), datetime(2020, 1, 1, 5)]})
-    holder = hold(frame, TableSpec(source="", id="id"), tmp_path / "a.parquet")
-    assert pl.read_parquet(holder.source)["at"].n_unique() == 2
+    given = as_input(frame, TableSpec(source="", id="id"), tmp_path / "a.parquet")
+    assert pl.read_parquet(given.source)["at"].n_unique() == 2
 
 
 def test_ids_are_texts_or_whole_numbers():
