@@ -163,12 +163,11 @@ class Runner:
         party = self._party
         if self.state is State.ABORTING:
             self.report.stage = self.state.value  # it is not recorded
+            await self._wipe()  # on a full disk, this makes room to roll back and to record that
         result = await self.reporter.retry_forever(partial(self._workers.on_table, work))
         if isinstance(result, Summary):
             self.report.summary = result
             await self._services.outbox.flush()
-        else:
-            await self._wipe()  # on a full disk, this makes room to record the failure
         self._returned(party, ticket, None)
 
     async def _wipe(self) -> None:

@@ -63,13 +63,19 @@ def _fail_a_write(world, node):
     node.fail_next_write(world.random.choice(["before", "after"]))
 
 
+def _fill_the_disk(world, node):
+    until = world.now + world.random.uniform(0, 4)
+    node.journal.is_full = lambda: world.now < until
+
+
 def _own(mishap):
     return lambda _, node: mishap(node)
 
 
 _TRANSIENT = [_crash, _crash, _crash, _cut_a_link, _replay]
 _TRANSIENT += map(_own, [Node.lose_table_process, Node.stop])
-_FATAL = [_cancel_and_crash, _ask_to_cancel, _lose_work_files, _stay_away, _fail_a_write]
+_FATAL = [_cancel_and_crash, _ask_to_cancel, _lose_work_files, _stay_away]
+_FATAL += [_fail_a_write, _fill_the_disk]
 _FATAL += map(_own, [Node.cancel, Node.fail_next_call])
 
 # What people do. Each returns a world, and a function that plays it and says whether all went well.

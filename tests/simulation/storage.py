@@ -27,6 +27,8 @@ class MemoryJournal(sqlite3.Connection):
         self.deserialize(content or _new_journal())
         #: "before" or "after": the next write raises an error, on this side of reaching the disk.
         self.failing = None
+        #: Says whether every write fails.
+        self.is_full = lambda: False
 
     def __exit__(self, kind, *details):
         if kind is None and self.in_transaction and Process.current:
@@ -42,7 +44,7 @@ class MemoryJournal(sqlite3.Connection):
         failing, self.failing = self.failing, None
         if failing == "after":
             self.commit()
-        if failing:
+        if failing or self.is_full():
             raise sqlite3.OperationalError("database or disk is full")
 
     def close(self):

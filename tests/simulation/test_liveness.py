@@ -125,6 +125,18 @@ def test_a_request_runs_once_whichever_write_fails(when):
         world.run()  # which requires one run, and that it ends
 
 
+@pytest.mark.parametrize(("name", "state"), [("lead", State.VOTING), ("bank", State.CHECKING)])
+def test_a_run_that_fails_on_a_full_disk_makes_room_to_free_its_lock(name, state):
+    def fill_the_disk(node):
+        work = node.config.state / "work"
+        node.journal.is_full = lambda: any(work.iterdir())
+
+    world = World(usual_tables(2))
+    world[name].at(state, fill_the_disk, later=4)
+    assert not world.run()
+    assert world.blames() == dict.fromkeys(NAMES[:2], (Reason.LOCAL, name))
+
+
 def lose_the_leaders_journal(world):
     """After two seconds, when the run has come as far as the slow call allows."""
     world.ask()

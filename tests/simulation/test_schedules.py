@@ -53,13 +53,14 @@ def test_a_seed_fixes_its_schedule():
 def test_a_crash_at_any_step_is_survived(act, parties, name):
     start = partial(stories.before_act, parties, ACTS.index(act))
     decides = act in (stories.approve, stories.remove, stories.undo)
-    stride = 1 if THOROUGH or (parties == 2 and decides) else 13
+    stride = 1 if THOROUGH or (parties == 2 and decides) else 23
     assert all(at_every_step(start, act, name, Node.crash, stride))
 
 
 @pytest.mark.parametrize("name", NAMES[:2])
 def test_a_cancel_at_any_step_stops_the_run_unless_it_is_decided(name):
-    outcomes = at_every_step(lambda: World(usual_tables(2)), World.run, name, Node.cancel)
+    start = partial(World, usual_tables(2))
+    outcomes = at_every_step(start, World.run, name, Node.cancel, 1 if THOROUGH else 3)
     stopped = outcomes[outcomes.index(False) :]  # before that there is no run to cancel
     assert len(stopped) > len(outcomes) - 4 and stopped == sorted(stopped)
     assert 0 < sum(stopped) < len(stopped) / 3
@@ -70,7 +71,7 @@ def test_a_cancel_at_any_step_stops_the_run_unless_it_is_decided(name):
 @pytest.mark.parametrize("mishap", [Node.lose_table_process, Node.stop])
 def test_a_lost_table_process_or_an_orderly_stop_is_survived(mishap, act, name):
     start = partial(stories.before_act, 2, ACTS.index(act))
-    assert all(at_every_step(start, act, name, mishap, 1 if THOROUGH else 13))
+    assert all(at_every_step(start, act, name, mishap, 1 if THOROUGH else 17))
 
 
 @pytest.mark.parametrize("later", range(0, 10, 2))

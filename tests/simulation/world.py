@@ -25,7 +25,7 @@ from twinless.protocol.run.states import State
 NAMES = ("lead", "bank", "shop")
 PATIENCE, GREETING_PATIENCE = 20, 15
 _START = datetime(2027, 1, 2, 12, tzinfo=UTC)
-_DEADLINE = 400
+_DEADLINE = 250
 
 
 def identity(name):
