@@ -164,3 +164,13 @@ class Report(_Run):
     @property
     def over(self) -> bool:
         return self.status in ("done", "failed")
+
+    @property
+    def how_to_finish(self) -> str | None:
+        """For an undo that a command makes, and that no daemon will take up."""
+        if self.over or not self.alone:
+            return None
+        return (
+            f"run {self.run} belongs to a command. If that was killed, finish it by repeating "
+            f"`twinless undo {self.undoes} --alone`."
+        )

@@ -45,6 +45,8 @@ def show_record(report: Report, partly_undone: bool = False) -> None:
         say(_state(report), style)
         if failure:
             say(f"Trying again: {failure.text}")
+        if report.how_to_finish:
+            say(f"The {report.how_to_finish}")
     say()
     terminal.facts([*_request(report), *_figures(report, summary), *_audit(report, summary)])
     if summary:

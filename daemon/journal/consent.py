@@ -138,6 +138,12 @@ def add_wish(database: sqlite3.Connection, undo: str, run: str, ids: bytes | Non
 
 
 def wishes(database: sqlite3.Connection, run: str) -> list[bytes | None]:
-    """The rows of `run` that this party has asked to restore in the last 30 days."""
-    query = "SELECT ids FROM undo_wishes WHERE run = ? AND at > ?"
+    """The rows of `run` that this party has asked to restore in the last 30 days.
+
+    Cancelling an undo takes its wish back.
+    """
+    query = (
+        "SELECT ids FROM undo_wishes wish JOIN runs ON runs.run = undo WHERE wish.run = ? "
+        "AND at > ? AND json_extract(entry, '$.report.failure.reason') IS NOT 'cancelled'"
+    )
     return [ids for (ids,) in database.execute(query, (run, month_ago()))]

@@ -10,8 +10,8 @@ from twinless.protocol.errors import TwinlessError
 
 
 @contextmanager
-def claim(state: Path) -> Iterator[None]:
-    with (state / "lock").open("a") as lock:
+def claim(state: Path, name: str = "lock", refusal: str | None = None) -> Iterator[None]:
+    with (state / name).open("a") as lock:
         for _ in range(10):  # `daemon_is_running` holds it for an instant
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -20,7 +20,9 @@ def claim(state: Path) -> Iterator[None]:
             else:
                 yield
                 return
-    raise TwinlessError(f"another daemon is using {state}. Stop it, or set another `state`.")
+    raise TwinlessError(
+        refusal or f"another daemon is using {state}. Stop it, or set another `state`."
+    )
 
 
 def daemon_is_running(state: Path) -> bool:

@@ -6,7 +6,7 @@ A run writes its rows when it prepares, under the record's lock. They count once
 import json
 import secrets
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 
 from twinless.protocol.crypto.hashing import hash_each
@@ -21,12 +21,15 @@ SCHEMA = (
         id TEXT,           -- as the source spells them
         kept_id TEXT,
         approval INTEGER,  -- its number, or 0
+        -- 1 if the row was on the record already, and only its twin or its cells are new.
+        repeats INTEGER NOT NULL DEFAULT 0,
         undone_by TEXT
     )""",
     "CREATE TABLE sources (job TEXT NOT NULL, source TEXT NOT NULL, PRIMARY KEY (job, source))",
     "CREATE TABLE secrets (name TEXT PRIMARY KEY, value BLOB NOT NULL)",
 )
 
+FIELDS = ["id_hash", "kept_hash", "row_hash", "id", "kept_id", "approval", "repeats"]
 _OF_JOBS = "run IN (SELECT run FROM transactions WHERE job IN (SELECT value FROM json_each(:jobs)))"
 
 
@@ -44,8 +47,8 @@ def row_key(database: sqlite3.Connection) -> bytes:
     return bytes(database.execute("SELECT value FROM secrets WHERE name = 'rows'").fetchone()[0])
 
 
-def add_source(database: sqlite3.Connection, job: str, source: str) -> None:
-    database.execute("INSERT OR IGNORE INTO sources VALUES (?, ?)", (job, source))
+def add_sources(database: sqlite3.Connection, by_job: Mapping[str, str]) -> None:
+    database.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?)", by_job.items())
 
 
 def sharing(database: sqlite3.Connection, job: str) -> list[str]:
@@ -59,18 +62,24 @@ def sharing(database: sqlite3.Connection, job: str) -> list[str]:
 
 
 def add(database: sqlite3.Connection, run: str, removals: Iterable[tuple[object, ...]]) -> None:
-    """Each of `removals` has the columns from `id_hash` to `approval`."""
+    """Each of `removals` has the `FIELDS`."""
     rows = ((run, *removal) for removal in removals)
-    database.executemany("INSERT INTO removals VALUES (?, ?, ?, ?, ?, ?, ?, NULL)", rows)
+    database.executemany("INSERT INTO removals VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)", rows)
 
 
 def standing(database: sqlite3.Connection, job: str) -> sqlite3.Cursor:
-    """Oldest first: (id_hash, kept_hash, row_hash, run) of the removals that were not undone."""
+    """The removals that were not undone, oldest first."""
     return database.execute(
-        f"SELECT id_hash, kept_hash, row_hash, run FROM removals "
+        f"SELECT id_hash, kept_hash, row_hash, approval, repeats, run FROM removals "
         f"WHERE undone_by IS NULL AND {_OF_JOBS} ORDER BY rowid",
         {"jobs": json.dumps(sharing(database, job))},
     )
+
+
+def runs_of(database: sqlite3.Connection, job: str) -> list[str]:
+    return [
+        run for (run,) in database.execute("SELECT run FROM transactions WHERE job = ?", (job,))
+    ]
 
 
 def compared_columns(database: sqlite3.Connection, run: str) -> list[str]:
@@ -80,18 +89,18 @@ def compared_columns(database: sqlite3.Connection, run: str) -> list[str]:
 
 
 def ids_of_run(database: sqlite3.Connection, run: str) -> list[tuple[int, str | None]]:
-    """The hash and the ID of each row that `run` removed and no undo has restored."""
-    query = "SELECT id_hash, id FROM removals WHERE run = ? AND undone_by IS NULL"
+    """The hash and the ID of each row that `run` was first to remove, and no undo has restored."""
+    query = "SELECT id_hash, id FROM removals WHERE run = ? AND NOT repeats AND undone_by IS NULL"
     return database.execute(query, (run,)).fetchall()
 
 
 def mark_undone(
     database: sqlite3.Connection, job: str, run: str, undo: str, id_hashes: list[int]
 ) -> None:
-    """Take these rows of `run` off the record, and any entry that a ledger has for them."""
+    """Take these rows of `run` off the record, with their repeats and their ledger entries."""
     database.execute(
         f"UPDATE removals SET undone_by = :undo WHERE undone_by IS NULL "
-        f"AND (run = :run OR id IS NULL AND {_OF_JOBS}) "
+        f"AND (run = :run OR (repeats OR id IS NULL) AND {_OF_JOBS}) "
         f"AND id_hash IN (SELECT value FROM json_each(:hashes))",
         {
             "undo": undo,

@@ -22,7 +22,7 @@ SCHEMA = (
         summary TEXT,    -- set once it is prepared
         moves_latest INTEGER NOT NULL DEFAULT 0,
         promise BLOB,    -- what its source needs to commit
-        kept BLOB        -- for a full run: ID hashes of rows on the record that it left in `kept`
+        kept BLOB        -- ID hashes of the rows on the record that are back in `kept`
     )""",
 )
 
@@ -40,7 +40,7 @@ class Transaction:
 def begin(database: sqlite3.Connection, run: str, job: str, source: str) -> str | None:
     """Take the lock on the job's record, or else name the run that holds it."""
     database.execute("BEGIN IMMEDIATE")
-    record.add_source(database, job, source)
+    record.add_sources(database, {job: source})
     holder = database.execute(
         "SELECT run FROM transactions WHERE committed IS NULL AND run != ? "
         "AND job IN (SELECT value FROM json_each(?))",
@@ -88,7 +88,7 @@ def note_kept(database: sqlite3.Connection, run: str, id_hashes: bytes) -> None:
 
 
 def last_kept(database: sqlite3.Connection, job: str) -> bytes:
-    """What the job's newest full run gave `note_kept`."""
+    """What the job's newest run gave `note_kept`."""
     row = database.execute(
         "SELECT kept FROM transactions WHERE job = ? AND committed AND kept IS NOT NULL "
         "ORDER BY rowid DESC",

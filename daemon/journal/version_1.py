@@ -54,7 +54,8 @@ def _read_promise(
 ) -> None:
     report, marker = entry["report"], work / "output"
     run = report["run"]
-    if not marker.exists() and report["kind"] != Kind.DRY_RUN:
+    voted = entry["checkpoint"]["state"] in ("prepared", "committing")
+    if not (marker.exists() or (voted and report["kind"] == Kind.DRY_RUN)):
         return
     database.execute(
         "INSERT INTO transactions (run, job) VALUES (?, ?) "
@@ -63,9 +64,11 @@ def _read_promise(
     )
     if marker.exists():
         transactions.stage_in(database, run, Path(os.fsdecode(marker.read_bytes())))
-    if counts is None or entry["checkpoint"]["state"] not in ("prepared", "committing"):
+    if counts is None or not voted:
         return
     sizes, plan = counts["group_sizes"], work / "source" / "deletion.plan"
+    if marker.exists() and entry["deletes_from"] and counts["removed"] and not plan.exists():
+        return  # the commit will say that the promise is missing
     summary = Summary(
         **{name: report[name] for name in ("run", "job", "leader", "kind")},
         **{name: counts[name] for name in ("rows", "common", "removed", "declared", "group_sizes")},

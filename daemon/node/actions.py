@@ -69,7 +69,10 @@ class Actions:
         return run
 
     async def cancel(self, request: Request) -> str:
-        run = (await self._journal.by_name(request.run or "")).report.run
+        report = (await self._journal.by_name(request.run or "")).report
+        if advice := report.how_to_finish:
+            raise InputError(advice)
+        run = report.run
         if runner := self._runs.get(run):
             self._runs.cancel(runner, force=request.force)
         return run

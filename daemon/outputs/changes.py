@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from twinless.daemon.journal import transactions
-from twinless.daemon.outputs.record import Record, among, as_hashes
+from twinless.daemon.outputs.protect import protected_rows
+from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes
 from twinless.daemon.outputs.scope import Scope
 from twinless.daemon.report import HeldBack, SettingsUsed, Summary
 from twinless.protocol.kinds import Kind
@@ -31,8 +32,8 @@ class Changes:
     pairs: Pairs = _NO_PAIRS
     planned: Mask = field(default_factory=lambda: np.zeros(0, bool))
     approvals: Positions = field(default_factory=lambda: _NONE)
-    #: Common rows on the record that this run leaves in `kept`.
-    back_in_kept: Positions = field(default_factory=lambda: _NONE)
+    #: The ID hashes of the rows on the record that are in `kept` after this run.
+    back_in_kept: Hashes = field(default_factory=lambda: _NONE)
 
 
 def of_removal(scope: Scope, record: Record, removal: Removal, common: Positions) -> Changes:
@@ -41,7 +42,7 @@ def of_removal(scope: Scope, record: Record, removal: Removal, common: Positions
     gone, holds = pairs.rows[~planned], removal.holds
     is_common = _mask(scope, common)
     kept_common = np.flatnonzero(is_common & ~_mask(scope, gone))
-    still = still_removed(scope, record, ~is_common)
+    still, still_kept = still_removed(scope, record, ~is_common)
     back = kept_common[record.has(kept_common)]
     removed, sizes = len(pairs.rows if dry_run else gone), group_sizes(pairs)
     summary = _summary(
@@ -71,20 +72,14 @@ def of_removal(scope: Scope, record: Record, removal: Removal, common: Positions
         return Changes(summary, None, None, pairs, planned, holds.approvals[order])
     all_removed = np.sort(np.concatenate([gone, still]))
     aligned = kept_common if removal.aligned else None
-    return Changes(summary, all_removed, aligned, pairs, planned, holds.approvals[order], back)
+    kept = record.id_hashes(np.concatenate([back, still_kept]))
+    return Changes(summary, all_removed, aligned, pairs, planned, holds.approvals[order], kept)
 
 
 def of_undo(
     scope: Scope, restoration: Restoration, restored: int, removed: Positions, common: Positions
 ) -> Changes:
-    notes = []
-    if restored:
-        notes.append("The next run will find these rows again, unless `protect` lists them.")
-    else:
-        notes.append(
-            f"Run {scope.report.undoes} has no rows to restore here: it was not the first to "
-            "remove any, or it has been undone. `twinless explain ID` names a row's run."
-        )
+    again = "The next run will find these rows again, unless `protect` lists them."
     summary = _summary(
         scope,
         restoration.declared,
@@ -94,25 +89,44 @@ def of_undo(
         restored=restored,
         deleted=scope.job.apply == "delete",
         still_removed=len(removed),
-        notes=notes,
+        notes=[again if restored else _nothing_to_restore(scope)],
     )
     return Changes(summary, removed, np.sort(common) if restoration.aligned else None)
 
 
-def of_waiting_undo(scope: Scope, restoration: Restoration, rows: int) -> Summary:
+def of_idle_undo(scope: Scope, restoration: Restoration, rows: int) -> Summary:
+    """An undo that waits for some party, or for which no party has a row."""
     counts = {"rows": 0, "common": 0, "distinct": 0, "removed": 0, "declared": {}}
-    return _heading(scope)(**counts, awaiting=rows, awaiting_at=list(restoration.missing))
+    notes = [] if restoration.missing else [_nothing_to_restore(scope)]
+    return _heading(scope)(
+        **counts, awaiting=rows, awaiting_at=list(restoration.missing), notes=notes
+    )
 
 
-def still_removed(scope: Scope, record: Record, unexamined: Mask) -> Positions:
-    """The rows that this run did not examine, and that stay in `removed`."""
+def _nothing_to_restore(scope: Scope) -> str:
+    return (
+        f"Run {scope.report.undoes} has no rows to restore here: it was not the first to "
+        "remove any, or it has been undone. `twinless explain ID` names a row's run."
+    )
+
+
+def still_removed(scope: Scope, record: Record, unexamined: Mask) -> tuple[Positions, Positions]:
+    """Of the rows on the record that this run did not examine: those that stay in `removed`, and
+    those that stay in `kept` because an earlier run put them back there.
+
+    So a peer's short export changes nothing, and nor does an undo or a run on named IDs.
+    """
     rows = record.still_removed(np.flatnonzero(unexamined))
-    if len(rows) and (scope.report.kind is Kind.UNDO or scope.report.names_ids):
-        # These runs do not know which rows are common, so the last full run's word stands.
-        with scope.journal() as database:
-            kept = as_hashes(transactions.last_kept(database, scope.report.job))
-        rows = rows[~among(record.id_hashes(rows), kept)]
-    return rows
+    if not len(rows):
+        return rows, rows
+    with scope.journal() as database:
+        kept = as_hashes(transactions.last_kept(database, scope.report.job))
+    back = among(record.id_hashes(rows), kept)
+    if scope.report.kind is not Kind.UNDO and not scope.report.names_ids:
+        # Another job compares other columns. If its duplicate has gone at a peer, it goes here too.
+        back &= record.removed_by_this_job(rows)
+    back |= np.isin(rows, protected_rows(scope))
+    return rows[~back], rows[back]
 
 
 def _mask(scope: Scope, rows: Positions) -> Mask:

@@ -7,12 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from twinless.daemon.control.id_list import read_id_file
 from twinless.daemon.journal import consent, record
+from twinless.daemon.outputs.protect import protected_rows
 from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes
 from twinless.daemon.outputs.scope import Scope
 from twinless.daemon.outputs.undo import Undo
-from twinless.protocol.errors import InputError
 from twinless.protocol.rows.groups import Pairs
 from twinless.protocol.rows.table import Positions, RowId
 from twinless.protocol.run.outputs import Holds
@@ -42,16 +41,7 @@ class PartyConsent:
         self.blank_rows_match = scope.job.blank_rows == "match"
 
     def protected(self) -> Positions:
-        path = self._job.protect
-        if path is None:
-            return np.zeros(0, np.int64)
-        ids = read_id_file(path, self._job.id_columns)
-        try:
-            listed = self._source.canonical_ids(ids).implode()
-        except InputError as error:
-            raise InputError(f"{path}, which `protect` names: {error}") from None
-        masks = [chunk.is_in(listed).to_numpy() for chunk in self._source.ids()]
-        return np.flatnonzero(np.concatenate([np.zeros(0, bool), *masks]))
+        return protected_rows(self._scope)
 
     # max_removed
 
@@ -84,7 +74,7 @@ class PartyConsent:
 
     def rank_twins(self, rows: Positions, groups: Positions) -> NDArray[np.int64]:
         """Rows on the record come last, and twins of waiting plans first, the newest foremost."""
-        on_record = self._record.names(rows)
+        on_record = self._record.unfit_as_twin(rows)
         ranks = on_record.astype(np.int64)
         with self._scope.journal() as database:
             plans = [plan for (plan,) in consent.plans(database, self._name, repr(self._job.keep))]
@@ -107,13 +97,16 @@ class PartyConsent:
         not_approved = np.zeros(len(pairs.rows), bool)
         if self._job.needs_approval:
             approvals = self._approvals(pairs)
+            if self._job.apply != "delete":
+                # A file still has the rows that were removed, and each run finds them again.
+                used = self._record.describe(pairs)["approval"].fill_null(0).to_numpy()
+                approvals = np.where(used, used, approvals)
             not_approved = approvals == 0
-            if self._job.apply != "delete":  # nothing more happens to a row on the record
-                not_approved &= ~self._record.has(pairs.rows)
         referenced = self._source.referenced(np.sort(pairs.rows))
         return Holds(
             not_approved=not_approved,
-            twin_removed=self._record.names(pairs.twins) & ~self._record.names(pairs.rows),
+            twin_removed=self._record.unfit_as_twin(pairs.twins)
+            & ~self._record.unfit_as_twin(pairs.rows),
             referenced={table: np.isin(pairs.rows, rows) for table, rows in referenced.items()},
             approvals=approvals,
         )
@@ -145,13 +138,10 @@ class PartyConsent:
             consent.add_wish(database, self._run, undo.undoes, wanted)
         return wanted
 
-    def agrees_to_undo(self, wanted: bytes | None) -> bool:
-        if not self._job.needs_approval:
-            return True
+    def answer_undo(self, wanted: bytes | None) -> tuple[bool, bool]:
         undo = Undo(self._scope, self._record)
+        rows = undo.rows(wanted)["id_hash"].to_numpy()
         with self._scope.journal() as database:
             wishes = consent.wishes(database, undo.undoes)
-        if None in wishes:
-            return True
-        wished = as_hashes(b"".join(filter(None, wishes)))
-        return bool(among(undo.rows(wanted)["id_hash"].to_numpy(), wished).all())
+        wished = None in wishes or among(rows, as_hashes(b"".join(filter(None, wishes)))).all()
+        return bool(wished or not self._job.needs_approval), len(rows) > 0

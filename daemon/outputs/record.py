@@ -13,13 +13,14 @@ from twinless.daemon.journal import record
 from twinless.daemon.outputs.scope import Scope
 from twinless.daemon.tables.spec import ID_JOINER
 from twinless.protocol.crypto.hashing import hash_each
+from twinless.protocol.rows.groups import Pairs
 from twinless.protocol.rows.table import Mask, Positions
 
 Hashes: TypeAlias = NDArray[np.int64]
 
-_STANDING = pl.Schema(
-    {"id_hash": pl.Int64, "kept_hash": pl.Int64, "row_hash": pl.Int64, "run": pl.String}
-)
+#: A removal is known by these three.
+_PAIR = ["id_hash", "kept_hash", "row_hash"]
+_STANDING = pl.Schema(dict.fromkeys([*_PAIR, "approval", "repeats"], pl.Int64) | {"run": pl.String})
 _STEP = 2**17
 
 
@@ -55,8 +56,8 @@ class Record:
                 frames.append(pl.DataFrame(some, _STANDING, orient="row"))
         return pl.concat(frames)
 
-    def names(self, rows: Positions) -> Mask:
-        """Which of `rows` are on the record or in a ledger, and so must not be twins."""
+    def unfit_as_twin(self, rows: Positions) -> Mask:
+        """Which of `rows` are on the record or in a ledger of version 1."""
         return self._listed(rows, self.standing)
 
     def has(self, rows: Positions) -> Mask:
@@ -68,15 +69,40 @@ class Record:
             return np.zeros(len(rows), bool)
         return among(self.id_hashes(rows), removals["id_hash"])
 
+    def newest(self, *, of_this_job: bool = False) -> pl.DataFrame:
+        """The newest removal of each row, with its `age`: 0 for the oldest."""
+        removals = self.standing.with_row_index("age").drop_nulls()
+        if of_this_job:
+            removals = removals.filter(pl.col("run").is_in(self._own_runs()))
+        return removals.unique("id_hash", keep="last")
+
+    def removed_by_this_job(self, rows: Positions) -> Mask:
+        """Which of `rows` this job was the last to remove."""
+        return self._listed(rows, self.newest().filter(pl.col("run").is_in(self._own_runs())))
+
+    def _own_runs(self) -> list[str]:
+        with self._scope.journal() as database:
+            return record.runs_of(database, self._scope.report.job)
+
+    def describe(self, pairs: Pairs) -> pl.DataFrame:
+        """The hashes by which the record knows each pair, and its `approval` there, or null."""
+        hashes = *map(self.id_hashes, pairs), self.row_hashes(pairs.rows)
+        known = self.newest(of_this_job=True)[[*_PAIR, "approval"]]
+        found = pl.DataFrame(dict(zip(_PAIR, hashes, strict=True)))
+        return found.join(known, on=_PAIR, how="left", maintain_order="left")
+
     def still_removed(self, rows: Positions) -> Positions:
         """Those of `rows` that are as they were when removed, and whose twin is in the source."""
         rows = rows[self.has(rows)]
         if not len(rows):
             return rows
         present = self.id_hashes(np.arange(self._source.snapshot.rows))
-        removals = self.standing.drop_nulls().unique("id_hash", keep="first")
-        removals = removals.filter(pl.col("kept_hash").is_in(pl.Series(present).implode()))
+        removals = self.newest().filter(pl.col("kept_hash").is_in(pl.Series(present).implode()))
         found = pl.DataFrame({"row": rows, "id_hash": present[rows]}).join(removals, on="id_hash")
+        # A row that was a twin after its own removal stays, or two could stand for each other.
+        as_twin = found.group_by(id_hash="kept_hash").agg(last_as_twin=pl.max("age"))
+        found = found.join(as_twin, on="id_hash", how="left")
+        found = found.filter(pl.col("last_as_twin").fill_null(0) <= pl.col("age"))
         with self._scope.journal() as database:
             columns = {run: record.compared_columns(database, run) for run in found["run"].unique()}
         unchanged = [rows[:0]]

@@ -46,7 +46,7 @@ class PartyTransaction:
     def restore(self, wanted: bytes | None) -> Mask:
         restored = Undo(self._scope, self._record).restore(wanted)
         kept = np.ones(self._source.snapshot.rows, bool)
-        removed = changes_of.still_removed(self._scope, self._record, kept)
+        removed = changes_of.still_removed(self._scope, self._record, kept)[0]
         kept[removed] = False
         self._restored = restored, removed
         return kept
@@ -56,7 +56,7 @@ class PartyTransaction:
             self._prepare_removal(changes_of.of_removal(self._scope, self._record, result, common))
         elif self._restored is None:
             rows = Undo(self._scope, self._record).rows(result.wanted)
-            summary = changes_of.of_waiting_undo(self._scope, result, len(rows))
+            summary = changes_of.of_idle_undo(self._scope, result, len(rows))
             with self._scope.journal() as database:
                 transactions.prepare(database, summary, b"", moves_latest=False)
         else:
@@ -76,32 +76,29 @@ class PartyTransaction:
         written = self._source.written_ids(gone.rows), self._source.written_ids(gone.twins)
         self._write_files(changes, written)
         ids, kept_ids = map(joined, written)
-        # A row is recorded when it is first removed, and again whenever it is deleted.
-        new = ~self._record.has(gone.rows) | changes.summary.deleted
-        removals = zip(
-            *(self._record.id_hashes(rows[new]).tolist() for rows in gone),
-            self._record.row_hashes(gone.rows[new]).tolist(),
-            ids.filter(new).to_list(),
-            kept_ids.filter(new).to_list(),
-            changes.approvals[~changes.planned][new].tolist(),
-            strict=True,
-        )
+        # A pair is recorded if it is new to this job, and whenever its row is deleted.
+        deleted, pairs = changes.summary.deleted, self._record.describe(gone)
+        removals = pairs.with_columns(
+            id=ids,
+            kept_id=kept_ids,
+            approval=changes.approvals[~changes.planned],
+            repeats=self._record.has(gone.rows) & (not deleted),
+        ).filter(pairs["approval"].is_null() | deleted)
         plan = plan_of(self._record, changes.pairs.where(changes.planned)).tobytes()
         applies = changes.removed is not None
         full = applies and not self._scope.report.names_ids
-        kept = self._record.id_hashes(changes.back_in_kept).tobytes()
         # Last, since it locks rows of the table until the decision.
         promise = self._source.prepare(gone.rows, np.unique(gone.twins)) if applies else b""
         with self._scope.journal() as database:
-            record.add(database, self._run, removals)
+            record.add(database, self._run, removals[record.FIELDS].iter_rows())
             consent.add_plan(database, self._job, self._run, repr(self._scope.job.keep), plan)
             commands.stage(
                 database,
                 self._run,
                 removal_commands(self._run, self._job, ids, kept_ids, split=self._split),
             )
-            if full:
-                transactions.note_kept(database, self._run, kept)
+            if applies:
+                transactions.note_kept(database, self._run, changes.back_in_kept.tobytes())
             transactions.prepare(database, changes.summary, promise, moves_latest=full)
 
     def _write_files(

@@ -12,7 +12,7 @@ from twinless.daemon.journal.stored import entries
 from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes, hash_ids, joined
 from twinless.daemon.outputs.scope import Scope
 from twinless.protocol.errors import InputError, TwinlessError
-from twinless.protocol.rows.table import RowId
+from twinless.protocol.rows.table import Positions, RowId
 
 _ROWS = pl.Schema({"id_hash": pl.Int64, "written": pl.String})
 
@@ -71,11 +71,6 @@ class Undo:
         rows, report = self.rows(wanted), self._scope.report
         self._require_last_removal(rows)
         archived = self._archived.join(rows, on="id_hash", how="semi")
-        if self._deleted and len(rows) and archived.is_empty():
-            raise TwinlessError(
-                f"the archive has none of the rows that run {self.undoes} deleted. Check that the "
-                "job still names the same table, and that nobody has emptied its archive."
-            )
         promise = (
             self._source.prepare_restore(self.undoes, archived["id"]) if len(archived) else b""
         )
@@ -84,14 +79,21 @@ class Undo:
             record.mark_undone(database, report.job, self.undoes, report.run, hashes)
         self._source.read()
         self._record.refresh()
+        if self._deleted and (lost := len(rows) - len(self._in_source(rows["id_hash"]))):
+            raise TwinlessError(
+                f"{lost:,} of the rows that run {self.undoes} deleted are in neither the table nor "
+                "its archive, so nothing was restored. Check that the job still names the same "
+                "table, or name the other rows with --ids."
+            )
         # A row that an earlier run removed too stays removed for the readers of commands.
         freed = rows.join(self._record.standing, on="id_hash", how="anti")
         return Restored(len(rows), self._written(freed), promise)
 
     def _require_last_removal(self, rows: pl.DataFrame) -> None:
-        """A row is on the record twice if it was deleted after it had first been removed."""
+        """A row may have been deleted after it had first been removed."""
         removals = self._record.standing.join(rows, on="id_hash", how="semi", maintain_order="left")
-        last = removals.drop_nulls().unique("id_hash", keep="last", maintain_order=True)
+        last = removals.drop_nulls().filter(repeats=0)
+        last = last.unique("id_hash", keep="last", maintain_order=True)
         for run in last["run"].unique(maintain_order=True):
             if run != self.undoes:
                 raise TwinlessError(
@@ -103,6 +105,9 @@ class Undo:
         unnamed = rows.filter(pl.col("written").is_null())["id_hash"]
         if unnamed.is_empty():
             return rows["written"]
+        found = joined(self._source.written_ids(self._in_source(unnamed)))
+        return pl.concat([rows["written"].drop_nulls(), found])
+
+    def _in_source(self, id_hashes: pl.Series) -> Positions:
         everything = np.arange(self._source.snapshot.rows)
-        found = everything[among(self._record.id_hashes(everything), unnamed)]
-        return pl.concat([rows["written"].drop_nulls(), joined(self._source.written_ids(found))])
+        return everything[among(self._record.id_hashes(everything), id_hashes)]

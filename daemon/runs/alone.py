@@ -6,6 +6,7 @@ from pydantic_core import to_json
 
 from twinless.daemon import clock
 from twinless.daemon.journal.access import visit
+from twinless.daemon.journal.lock import claim
 from twinless.daemon.journal.stored import Entry, entries, save
 from twinless.daemon.report import Report, Summary, new_run_id
 from twinless.daemon.runs.folder import WorkFolder
@@ -28,6 +29,13 @@ def undo_alone(
 ) -> Report:
     """Restore the rows of the run `undone`, through the same transaction as a joint undo."""
     require_undoable(undone)
+    with claim(
+        config.state, "undo.lock", "another `twinless undo --alone` is running. Wait for it."
+    ):
+        return _undo(config, undone, ids, who)
+
+
+def _undo(config: Config, undone: Report, ids: Sequence[RowId] | None, who: str | None) -> Report:
     job = find_job(config, undone.job)
     with visit(config.state) as database:
         unfinished = [entry for entry in entries(database, "WHERE NOT over") if entry.report.alone]

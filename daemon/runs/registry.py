@@ -2,7 +2,7 @@
 
 import asyncio
 
-from twinless.daemon.journal import transactions
+from twinless.daemon.journal import record, transactions
 from twinless.daemon.journal.stored import Entry
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.runs.outcome import refused
@@ -45,6 +45,8 @@ class Registry:
     async def resume(self) -> None:
         """Take up what the last daemon on this state folder left unfinished."""
         journal = self._services.journal
+        sources = {name: job.identity for name, job in self._config.jobs.items()}
+        await journal.transaction(record.add_sources, sources)
         everything = await journal.unfinished()
         unfinished = [entry for entry in everything if not entry.report.alone]  # a command's own
         orphans = [entry for entry in unfinished if not self._still_configured(entry)]

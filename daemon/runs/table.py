@@ -12,7 +12,9 @@ from twinless.daemon.disk import FolderRunStore, require_writable
 from twinless.daemon.report import Report
 from twinless.daemon.runs.folder import WorkFolder
 from twinless.daemon.settings.config import Job
+from twinless.daemon.tables.spec import fold_name
 from twinless.protocol.engine.script import WorkerState
+from twinless.protocol.kinds import Kind
 from twinless.protocol.rows.table import RowId
 from twinless.protocol.run.data import RunData
 
@@ -33,6 +35,16 @@ class TableSetup(WorkerState):
             require_writable(self.job.output, "output")  # now, rather than after all the work
         return function(self.data, *args)
 
+    def _spec(self) -> Job:
+        """An undo compares nothing, so no new cell that cannot be cleaned may block it."""
+        if self.report.kind is not Kind.UNDO:
+            return self.job
+        ids = set(map(fold_name, self.job.id_columns))
+        clean = {
+            name: it if fold_name(name) in ids else ("none",) for name, it in self.job.clean.items()
+        }
+        return self.job.model_copy(update={"clean": clean, "keep": "first"})
+
     @cached_property
     def data(self) -> RunData:
         """Reads and writes nothing yet, so that a full disk cannot hold up a roll-back."""
@@ -43,7 +55,7 @@ class TableSetup(WorkerState):
         from twinless.daemon.tables.opening import open_source
 
         run, folder = self.report.run, WorkFolder.of(self.state, self.report.run)
-        source = open_source(self.job, run, folder.source)
+        source = open_source(self._spec(), run, folder.source)
         scope = Scope(self.party, self.state, self.job, self.report, source)
         record = Record(scope)
         return RunData(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, SecretStr
 
@@ -66,8 +66,12 @@ class Job(TableSpec):
         """The same for jobs that name the same file or table, which share a record of removals."""
         if not self.is_database:
             return f"{self.path.resolve()} {self.sheet or ''}"
-        url, table = urlsplit(self.source), (self.table or "").rpartition(".")[2]
-        return f"{url.hostname or ''}{os.path.normpath(url.path)} {table.casefold()}"
+        url, (schema, _, table) = urlsplit(self.source), (self.table or "").rpartition(".")
+        if schema in ("public", "main", url.path.lstrip("/")):  # the default one
+            schema = ""
+        server = url.netloc.rpartition("@")[2].removesuffix(":5432").removesuffix(":3306")
+        options = [it for it in parse_qsl(url.query) if it[0] in ("host", "port", "options")]
+        return f"{server}{os.path.normpath(url.path)} {sorted(options)} {schema}.{table}"
 
     @property
     def deletes_from(self) -> str | None:

@@ -4,7 +4,7 @@ A *script* is a generator. It yields what it needs (a message, a computation, ro
 resumed with the answer, so each stage reads like its page in the docs:
 
     query = yield from compute(keys.encrypt, values)
-    yield from send(peer, Query(lanes=query), batch)
+    yield from send(peer, Query(values=query), batch)
     answer = yield from receive(peer, Answer, batch)
 
 Below a script, delivery is exactly once; a restart discards the script and begins a new one.
@@ -28,7 +28,7 @@ TICK = 0.5
 class WorkerState:
     """An object with keys, which goes to each worker once rather than with every call.
 
-    `compute(resident.method, ...)` runs on the worker's own copy, which may cache what it unpacks
+    `compute(state.method, ...)` runs on the worker's own copy, which may cache what it unpacks
     (`functools.cached_property`) and is dropped when the run ends. Never change one.
     """
 

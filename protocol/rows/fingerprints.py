@@ -1,10 +1,10 @@
 """Turns one party's cells into the terms of its fingerprints.
 
     one term for all the bags that only this party fills:  H(own key, their joint encoding)
-    one term for each cell of a bag that spans parties:     H(key of the run and the bag, value)
+    one term for each cell of a shared bag:                 H(key of the run and the bag, value)
 
 A method's `MultisetHash` hashes the terms and combines them by a commutative operation, so within a
-spanning bag it does not matter which column, or which party, holds a value.
+shared bag it does not matter which column, or which party, holds a value.
 
 A blank or protected row has a single term instead, H(another own key, its ID). So it equals no
 other row, and peers cannot tell it from any other, even when a batch is done twice.

@@ -199,8 +199,8 @@ class RunData:
         self.output.roll_back()
         return self.consent.wish_undo(self.named)
 
-    def agrees_to_undo(self, wanted: bytes | None) -> bool:
-        return self.consent.agrees_to_undo(wanted)
+    def answer_undo(self, wanted: bytes | None) -> tuple[bool, bool]:
+        return self.consent.answer_undo(wanted)
 
     def restore(self, wanted: bytes | None) -> TableInfo:
         """Put the rows back, unseen for now. From here on, the run's IDs are the kept ones."""

@@ -58,6 +58,7 @@ class UndoWanted(Message):
 
 class UndoAgreed(Message):
     agrees: bool
+    has_rows: bool
 
 
 class Agreement(NamedTuple):
@@ -95,13 +96,13 @@ def propose(params: RunParams, batches: int, common: int) -> Script[Agreement]:
         allowances[follower] = (yield from receive(follower, Allowance)).rows
     count = len(pairs.rows)
     check_new_rows((yield from on_table(RunData.count_new, pairs)), allowances, count, common)
-    packed, held = pairs.pack(), {}
+    holds = yield from on_table(RunData.accept, pairs)  # counted before any follower sees them
+    packed, held = pairs.pack(), {parties.me: holds.any}
     for follower in parties.followers:
         yield from _send(follower, PairList, packed)
     for follower in parties.followers:
         held[follower] = unpack_bits(follower, (yield from _get(follower, HeldBack, count)), count)
-    holds = yield from on_table(RunData.accept, pairs)
-    return Agreement(pairs, holds, held | {parties.me: holds.any})
+    return Agreement(pairs, holds, held)
 
 
 def announce(parties: Parties, held: Mapping[str, Mask]) -> Script[None]:
@@ -137,8 +138,8 @@ def union(held: Mapping[str, Mask]) -> Mask:
     return by_anyone
 
 
-def agree_to_undo(params: RunParams) -> Script[tuple[bytes | None, list[str]]]:
-    """Returns the rows to restore, and the parties that have yet to ask for that."""
+def agree_to_undo(params: RunParams) -> Script[tuple[bytes | None, list[str], bool]]:
+    """Returns the rows to restore, the parties yet to ask for that, and whether any has rows."""
     parties = params.parties
     if parties.leads:
         wanted = yield from on_table(RunData.wish_undo)
@@ -151,9 +152,11 @@ def agree_to_undo(params: RunParams) -> Script[tuple[bytes | None, list[str]]]:
         if len(wanted or b"") % 8:
             raise bad_message(parties.leader, "a list that is cut short")
         yield from _lock_record(params)
-    ours = UndoAgreed(agrees=(yield from on_table(RunData.agrees_to_undo, wanted)))
+    agrees, has_rows = yield from on_table(RunData.answer_undo, wanted)
+    ours = UndoAgreed(agrees=agrees, has_rows=has_rows)
     answers = (yield from exchange(parties.peers, ours)) | {parties.me: ours}
-    return wanted, [party for party in parties.names if not answers[party].agrees]
+    missing = [party for party in parties.names if not answers[party].agrees]
+    return wanted, missing, any(answer.has_rows for answer in answers.values())
 
 
 def _send(peer: str, kind: type[Piece], data: bytes) -> Script[None]:

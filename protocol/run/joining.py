@@ -31,6 +31,10 @@ class Ready(Message):
     aligned: bool
 
 
+class Counted(Message):
+    """A party has the common count for its record. Until all have, none may fail the run for it."""
+
+
 @dataclass(frozen=True)
 class Joined:
     declared: dict[str, int]

@@ -81,7 +81,8 @@ class Consent(Protocol):
     def wish_undo(self, ids: Sequence[RowId] | None) -> bytes | None:
         """Note that this party asks for the undo. Returns hashes of `ids`; None means all rows."""
 
-    def agrees_to_undo(self, wanted: bytes | None) -> bool: ...
+    def answer_undo(self, wanted: bytes | None) -> tuple[bool, bool]:
+        """Whether this party agrees, and whether it has any row to restore."""
 
 
 class OutputTransaction(Protocol):

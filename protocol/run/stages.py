@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from twinless.protocol.engine.script import Script, on_table
+from twinless.protocol.engine.script import Script, exchange, on_table
 from twinless.protocol.kinds import Kind
 from twinless.protocol.methods.base import Setting
 from twinless.protocol.methods.choice import MethodFactory
 from twinless.protocol.run import decision, limits, tagging
 from twinless.protocol.run.checkpoint import Counts
 from twinless.protocol.run.data import RunData
-from twinless.protocol.run.joining import align, join
+from twinless.protocol.run.joining import Counted, align, join
 from twinless.protocol.run.outputs import Removal, Restoration
 from twinless.protocol.run.params import RunParams
 from twinless.protocol.run.states import Event
@@ -46,6 +46,7 @@ def find_and_remove(epoch: Epoch) -> Script[None]:
 
     common = yield from align(params, joined)
     epoch.note(Counts(declared=joined.declared, common=common))
+    yield from exchange(parties.peers, Counted())
     limits.check_common(params, table.rows, joined.declared, common)
     yield from on_table(RunData.keep_alignment)
     epoch.move(Event.FINISH)
@@ -65,24 +66,23 @@ def find_and_remove(epoch: Epoch) -> Script[None]:
         yield from decision.announce(parties, held)
     else:
         pairs, holds, held = yield from decision.check(params, common)
-    held_by = [party for party in parties.names if held[party].any()]
     removal = Removal(
-        joined.declared,
-        pairs,
-        holds,
-        decision.union(held),
-        held_by,
-        blank,
-        protected,
-        joined.aligned,
+        declared=joined.declared,
+        pairs=pairs,
+        holds=holds,
+        held=decision.union(held),
+        held_by=[party for party in parties.names if held[party].any()],
+        blank=blank,
+        protected=protected,
+        aligned=joined.aligned,
     )
     yield from on_table(RunData.prepare_removal, removal)
 
 
 def undo(epoch: Epoch) -> Script[None]:
     params = epoch.params
-    wanted, missing = yield from decision.agree_to_undo(params)
-    if missing:
+    wanted, missing, has_rows = yield from decision.agree_to_undo(params)
+    if missing or not has_rows:
         epoch.move(Event.SKIP)
         yield from on_table(RunData.prepare_undo, Restoration(wanted, missing, {}, aligned=False))
         return

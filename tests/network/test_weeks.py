@@ -62,10 +62,11 @@ class Model:
         self.rows = {}
         self.ids = (f"r{number}" for number in range(10**6))
         #: By ID, the twin for which it went, and the run that was first to remove it.
-        self.gone = {}
+        self.gone, self.twins = {}, set()
         self.plans, self.in_line = [], True
         approves = [it.deletes or random.random() < 0.4 for it in self.parties]
-        self.jobs = {}
+        #: By job: its leader, and the rows in the plan of its last run.
+        self.jobs, self.waiting = {}, {}
         for leader in (self.parties[0], random.choice(self.parties)):
             own = {}
             for party in self.parties:
@@ -103,8 +104,7 @@ class Model:
 
     def free_row(self):
         """One on which no removal rests. Users who delete a twin lose the row themselves."""
-        twins = {twin for twin, _ in self.gone.values()}
-        free = [row for row in self.rows if row not in self.gone and row not in twins]
+        free = [row for row in self.rows if row not in self.gone and row not in self.twins]
         return self.random.choice(free) if len(free) > 1 else None
 
     def change_row(self):
@@ -155,13 +155,17 @@ class Model:
         for row_id, twin in removed.items():
             assert self.rows[row_id] == self.rows[twin], "a wrong removal"
             for party in self.approvers:
-                if party.deletes or row_id not in self.gone:
-                    assert self.pair(party, row_id, twin) in party.approved, "not approved"
+                assert self.pair(party, row_id, twin) in party.approved, "not approved"
             self.gone.setdefault(row_id, (twin, report.run))
+            self.twins.add(twin)
+        waiting = self.jobs[job].pairs(report, "plan").keys() if report.summary.planned else set()
         for party in self.parties:
             assert party.member.pairs(report) == removed
             if self.in_line:
-                assert set(party.member.latest(job)) == self.rows.keys() - self.gone.keys()
+                assert (
+                    set(party.member.latest(job)) == self.rows.keys() - self.gone.keys() | waiting
+                )
+        self.waiting[job] = set(waiting)
         return report
 
     async def approve(self, everyone=False):
@@ -193,7 +197,10 @@ class Model:
             del self.gone[row_id]
         for party in self.parties:
             party.approved = {pair for pair in party.approved if pair[0] not in rows}
-            assert set(party.member.latest(removal.job)) == self.rows.keys() - self.gone.keys()
+            kept = (self.rows.keys() - self.gone.keys()) | (
+                self.waiting[removal.job] & self.rows.keys()
+            )
+            assert set(party.member.latest(removal.job)) == kept
 
     async def undo_alone(self):
         if self.gone and self.in_line:

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 import pytest_asyncio
@@ -12,7 +13,8 @@ from tests.support.federation import federation
 from tests.support.threads import Threads
 from twinless.daemon.journal.explain import explain
 from twinless.daemon.journal.history import commands_of
-from twinless.daemon.runs.alone import undo_alone
+from twinless.daemon.runs import alone
+from twinless.daemon.settings.config import Job as Settings
 from twinless.protocol.errors import Reason
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.slow]
@@ -310,7 +312,7 @@ async def test_an_undo_that_one_party_cannot_make_changes_nothing_anywhere(net):
     job.sql("DELETE FROM t WHERE id = 2")
     job.sql("DELETE FROM t_twinless_archive")
     assert (await job.bank.undo(removal)).status == "failed"
-    assert "the archive has none" in (await job.shop.outcome()).failure.text
+    assert "neither the table nor its archive" in (await job.shop.outcome()).failure.text
 
 
 async def test_only_a_removal_can_be_undone(net):
@@ -322,7 +324,7 @@ async def test_only_a_removal_can_be_undone(net):
 async def test_an_undo_alone_restores_one_party(net):
     job = Job(net, "aa", deletes=True)
     await job.remove()
-    report = await asyncio.to_thread(undo_alone, job.shop.config, job.theirs, None, "ops")
+    report = await asyncio.to_thread(alone.undo_alone, job.shop.config, job.theirs, None, "ops")
     assert (report.summary.restored, job.rows(), job.kept(job.shop), job.kept()) == (
         1,
         "12",
@@ -331,6 +333,112 @@ async def test_an_undo_alone_restores_one_party(net):
     )
     assert explain(job.shop.config.state, ["2"], job.name)[0].undone.requested_by == "ops"
     assert commands_of(job.shop.config.state, report.run)[0].restore == ["2"]
+
+
+async def test_an_undo_fails_if_some_rows_have_left_the_archive(net):
+    job = Job(net, "aabb", shop={"approve": False}, deletes=True)
+    removal = await job.run()
+    job.sql("DELETE FROM t_twinless_archive WHERE id = 2")
+    assert "1 of the rows" in (await job.shop.undo(removal)).failure.text and job.rows() == "13"
+    assert (await job.shop.undo(removal, ids=["4"])).summary.restored == 1
+
+
+async def test_a_new_cell_that_cannot_be_cleaned_does_not_block_an_undo(net):
+    job = Job(net, "11", shop={"approve": False, "clean": {"x": "number"}}, deletes=True)
+    removal = await job.run()
+    job.sql("INSERT INTO t VALUES (3, 'ask')")
+    assert (await job.shop.undo(removal)).summary.restored == 1 and job.rows() == "123"
+
+
+async def test_an_undo_that_restores_nothing_writes_nothing(net):
+    job = Job(net, "ab", shop={"approve": True})
+    nothing = await job.run()
+    job.shop.export(job.name, table("-b"))
+    undo = await job.bank.undo(nothing)
+    assert "no rows to restore" in (await job.shop.outcome(undo.run)).summary.notes[0]
+    assert job.kept(job.shop) == "12"
+
+
+async def test_undoing_one_run_leaves_out_what_another_removed_even_if_it_has_changed(net):
+    job = Job(net, "aa")
+    await job.run()
+    job.bank.export(job.name, table("ccbb"))
+    job.shop.export(job.name, table("aabb"))
+    await job.bank.undo(await job.run())
+    assert job.kept() == job.kept(job.shop) == "134"
+
+
+async def test_a_killed_undo_alone_says_how_to_finish_it(net, monkeypatch):
+    def killed(_config, _entry, data, _error=None):
+        data.table.roll_back()  # as the database does when the process dies
+        raise RuntimeError
+
+    job = Job(net, "aa", shop={"approve": False}, deletes=True)
+    await job.run()
+    undo = partial(asyncio.to_thread, alone.undo_alone, job.shop.config, job.theirs, None, "ops")
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
+        patch.setattr(alone, "_finish", killed)
+        await undo()
+    reply = await job.shop.ask(action="cancel", run=job.shop.report().run)
+    assert f"twinless undo {job.theirs.run} --alone" in reply.error
+    await undo()
+    assert job.rows() == "12" and (await job.run()).status == "done"
+
+
+@pytest.mark.parametrize("protected", [False, True])
+async def test_a_peers_empty_export_does_not_remove_a_row_that_is_back_in_kept(net, protected):
+    protect = net["bank"].folder / "protect.txt"
+    protect.write_text("")
+    job = Job(net, "aa", {"protect": protect})
+    await job.run()
+    if protected:
+        protect.write_text("2")
+    else:
+        job.shop.export(job.name, table("ab"))
+        await job.run()
+    job.shop.config.jobs[job.name].path.write_text("id,x\n")
+    for _ in range(2):
+        assert (await job.run()).status == "done" and job.kept() == "12"
+
+
+async def test_a_removed_row_needs_a_new_approval_for_a_new_twin_only(net, calendar):
+    job = Job(net, "aab", shop={"approve": True})
+    await job.remove()
+    calendar.wait(40)
+    assert (await job.run()).summary.removed == 1
+    job.export("abb")
+    report = await job.run()
+    assert (job.kept(job.shop), job.shop.commanded(report)) == ("123", [])
+
+
+async def test_a_row_that_changes_and_is_removed_again_stays_removed(net):
+    job = Job(net, "aa", shop={"approve": False}, deletes=True)
+    await job.run()
+    job.sql("INSERT INTO t VALUES (2, 'a')")
+    job.bank.export(job.name, table("bb"))
+    for _ in range(2):
+        await job.run()
+        assert job.kept() == job.rows() == "1"
+
+
+async def test_a_run_that_fails_for_one_partys_min_common_has_the_count_at_the_other(net):
+    job = Job(net, "abcd", {"min_common": 1})
+    job.shop.export(job.name, table("ab"))
+    report = await job.run()
+    assert (report.failure.reason, report.common, job.theirs.common) == (Reason.FEW_COMMON, 2, 2)
+
+
+async def test_tables_share_a_record_only_if_they_are_the_same():
+    def identity(source, table):
+        return Settings(
+            parties=["a", "b"], match="ordered", id="id", source=source, table=table
+        ).identity
+
+    usual = identity("postgresql://one:secret@db/crm", "customers")
+    assert usual == identity("postgres://other@db:5432/crm?sslmode=require", "public.customers")
+    assert "secret" not in usual
+    assert usual != identity("postgresql://db:5433/crm", "customers")
+    assert usual != identity("postgresql://db/crm", "eu.customers")
 
 
 async def test_jobs_on_one_source_decide_one_after_the_other(net):

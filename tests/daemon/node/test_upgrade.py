@@ -98,8 +98,9 @@ async def test_a_run_in_doubt_commits_and_can_be_undone(net):
     assert in_table(shop, "in-doubt") == [1, 2, 3, 4, 5]
 
 
-async def test_a_run_in_doubt_whose_work_folder_is_gone_stays_unfinished_and_says_so(net):
-    shutil.rmtree(net["shop"].config.state / "work")
+@pytest.mark.parametrize("lost", ["work", "work/*/source"])
+async def test_a_run_in_doubt_without_its_work_files_stays_unfinished_and_says_so(net, lost):
+    shutil.rmtree(next(net["shop"].config.state.glob(lost)))
     _, shop = await start(net)
     failure = await eventually(lambda: shop.report().failure)
     assert "lacks what this party prepared" in failure.text
@@ -125,6 +126,14 @@ async def test_a_ledger_steers_the_choice_of_twins_until_its_run_is_undone(net):
     assert explain(shop.config.state, ["1"], "files")[-1].run == report.run
     await bank.undo(report)
     assert bank.pairs(await bank.run("files")) == {"3": "1", "4": "2"}
+
+
+async def test_a_ledger_steers_a_new_job_on_the_same_file(net):
+    for member in net:
+        jobs = member.config.jobs
+        jobs["new"] = jobs["files"].model_copy(update={"output": member.folder / "new"})
+    bank, _ = await start(net)
+    assert bank.pairs(await bank.run("new")) == {"1": "3", "2": "4"}
 
 
 async def test_a_request_id_that_has_succeeded_does_not_run_again(net):
