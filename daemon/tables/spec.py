@@ -56,11 +56,17 @@ class DateCleaning(Settings):
 
     @field_validator("date")
     @classmethod
-    def _no_zone_names(cls, formats: tuple[str, ...]) -> tuple[str, ...]:
-        if any("%Z" in each.replace("%%", "") for each in formats):
+    def _readable(cls, formats: tuple[str, ...]) -> tuple[str, ...]:
+        codes = " ".join(formats).replace("%%", " ")
+        if "%Z" in codes:
             raise ValueError(
                 "%Z cannot be read, since a zone's name such as CST has several meanings; "
                 'export offsets and use %z, or compare the column as "text"'
+            )
+        if re.search("(?<![.,])%f|%[-_0]f", codes):
+            raise ValueError(
+                "%f is read only after a point or a comma, as in %S.%f; "
+                "elsewhere, write %3f or %6f for exactly 3 or 6 digits"
             )
         return tuple(map(tidy, formats))
 

@@ -21,6 +21,8 @@ _USUAL = {
     f"{_ISO_TIME}$": "%Y-%m-%d %H:%M:%S%.f",
     f"{_ISO_TIME}(?:Z|[+-][0-9]{{2}}(?::?[0-9]{{2}})?)$": "%Y-%m-%d %H:%M:%S%.f%#z",
 }
+#: Numbers with nothing between them, which need all their digits: 4 for %Y, 3 for %j, else 2.
+_TOUCHING = re.compile("(?:%[-_0]?[YyjmdHIMS]){2,}")
 _YEAR_OR_MONTH = re.compile(r"\d{4}(?:-(?:0[1-9]|1[0-2]))?", re.ASCII)
 _ANY_ISO = re.compile(
     r"""
@@ -60,20 +62,32 @@ def _read(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
             dates = dates.fill_null(_by_format(usual, pattern))
     left = dates.is_null()
     if formats:  # bare digits that fit none of them are more likely a mistake than ISO 8601
-        left &= cells.str.contains("[^0-9]")
+        left &= cells.str.contains("[^0-9 ]")
     return change_where(cells, left, each(_by_iso)).zip_with(left, dates)
 
 
 def _by_format(cells: pl.Series, pattern: str) -> pl.Series:
+    # Polars takes %f for a count of nanoseconds. Its fraction of a second is %.f, with a point.
+    for_polars = pattern
+    if ",%f" in pattern:
+        cells, for_polars = cells.str.replace_all(",", ".", literal=True), pattern.replace(",", ".")
+    for_polars = for_polars.replace(".%f", "%.f")
     try:
-        moments = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        moments = cells.str.to_datetime(for_polars, time_unit="us", strict=False, cache=False)
     except pl.exceptions.PolarsError:
         raise InputError(
             f"{pattern!r}, a date format of column {cells.name!r}, is not usable. "
             'Write it as for strftime, such as "%d/%m/%Y %H:%M".'
         ) from None
     if re.search("%[YF]", pattern):  # %Y would take the 24 of 31/12/24 for the year 24
-        moments = moments.set(~cells.str.contains("[0-9]{4}"), None)
+        early = moments.dt.year() < 1000
+        if early.any():
+            year = moments.dt.year().cast(pl.String).str.zfill(4)
+            moments = moments.set(early & ~cells.str.contains(year, literal=True), None)
+    if runs := _TOUCHING.findall(pattern):  # 1112024 may be 1 November or 11 January
+        sizes = (2 * run.count("%") + 2 * run.count("Y") + run.count("j") for run in runs)
+        shape = ".*".join(f"[0-9]{{{size}}}" for size in sizes)
+        moments = moments.set(~cells.str.contains(shape), None)
     if re.search("%[.0-9]*f", pattern):  # digits past the microsecond would be lost
         moments = moments.set(cells.str.contains("[.,][0-9]{6,}[1-9]"), None)
     if re.search("%[-_0]?[yDx]", pattern):  # as in a date of birth, the year is not in the future

@@ -26,9 +26,14 @@ def _ascii_digits(cell: str) -> str:
     return re.sub(r"[^\D0-9]", lambda digit: str(unicodedata.decimal(digit[0])), cell)
 
 
+def without_point_zero(cells: pl.Series) -> pl.Series:
+    """A whole number that was once a float ends in .0, which is not one of its digits."""
+    return cells.str.strip_suffix(".0").zip_with(cells.str.contains(r"^[+-]?[0-9]+\.0$"), cells)
+
+
 def digits(cells: pl.Series) -> pl.Series:
     """A cell without digits stays as it is, so "unknown" matches neither "none" nor a blank."""
-    found = ascii_digits(cells).str.replace_all("[^0-9]+", "")
+    found = without_point_zero(ascii_digits(cells)).str.replace_all("[^0-9]+", "")
     return found.zip_with(found != "", cells)
 
 

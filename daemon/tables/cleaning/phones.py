@@ -8,7 +8,7 @@ import phonenumbers
 import polars as pl
 
 from twinless.daemon.tables.cleaning.distinct import change_where, each
-from twinless.daemon.tables.cleaning.numbers import ascii_digits
+from twinless.daemon.tables.cleaning.numbers import ascii_digits, without_point_zero
 
 _EXTENSION = r"(?i:,? ?(?:x|ext\.?|extension|;ext=|#) ?([0-9]{1,9}))"
 #: One number and nothing else. Given more, the library would drop a label or a second number, and
@@ -25,8 +25,7 @@ def _read(cells: pl.Series, region: str) -> pl.Series:
     text = ascii_digits(cells)
     text = text.set(~text.str.contains(_ONE_NUMBER), None)
     extensions = text.str.extract(f"{_EXTENSION}$")
-    # A number that was once a float ends in .0
-    text = text.str.replace(f"{_EXTENSION}$", "").str.replace(r"^([0-9]+)\.0$", "${1}")
+    text = without_point_zero(text.str.replace(f"{_EXTENSION}$", ""))
     dialled = text.str.replace("＋", "+", literal=True).str.replace_all("[^+0-9]+", "")
     numbers = _usual(dialled, region)
     left = numbers.is_null() & dialled.is_not_null()

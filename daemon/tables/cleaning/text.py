@@ -28,6 +28,11 @@ _ACCENTS = re.compile(
 #: Unicode does not take these apart into a letter and its mark.
 _STROKES = dict(zip("ØøŁłĐđĦħŦŧı", "OoLlDdHhTti", strict=True))
 
+#: Digits with the punctuation between them: 1.5 is not 1/5.
+_NUMBER = r"\d(?:\p{P}+\d)*"
+#: A number also keeps the minus or the point before it, as in -5, -$5 and .5, but not in A-5.
+_WORD = rf"(?:\B\p{{Pd}}?\p{{Sc}}?\.?{_NUMBER}|{_NUMBER}|[^\p{{P}} ])+"
+
 
 def tidy(cells: pl.Series) -> pl.Series:
     """`spacing.tidy` for a column. Most cells cost one search, and are not copied."""
@@ -73,11 +78,10 @@ def sort_words(cells: pl.Series) -> pl.Series:
 
 def _sort_words(cells: pl.Series) -> pl.Series:
     """Words with digits keep their order: "Flat 1, 12 High St" is not "Flat 12, 1 High St"."""
-    words = pl.first().str.replace_all("['’]", "").str.extract_all(r"[^\p{P} ]+")
-    numbered = pl.element().str.contains(r"\d")
     if cells.str.contains(r"\d").any():
-        cells, words = cells.to_frame().select(words).to_series(), pl.first()
+        cells = cells.str.replace_all(r"(\d(?:\p{P}+\d)+)|['’]", "${1}").str.extract_all(_WORD)
+        words, numbered = pl.first(), pl.element().str.contains(r"\d")
         words = words.list.filter(~numbered).list.sort().list.concat(words.list.filter(numbered))
     else:
-        words = words.list.sort()
+        words = pl.first().str.replace_all("['’]", "").str.extract_all(r"[^\p{P} ]+").list.sort()
     return cells.to_frame().select(words.list.join(" ")).to_series()

@@ -90,6 +90,10 @@ def test_a_typed_value_has_one_text(dtype, texts):
         (GB, {"+1 555 010 0199": "+15550100199", "n/a": "n/a", "7946 0001": "7946 0001"}),
         ({"phone": "us"}, dict.fromkeys(["5550100199.0", "555-010-0199"], "+15550100199")),
         ({"phone": "IT"}, {"06 6988 4857": "+390669884857"}),
+        ("words", {"(-5) b, a": "a b -5", "A-5 1.2.3.": "A 5 1.2.3", "O'Neil 5'10": "ONeil 5'10"}),
+        ("digits", {"2079460001.0": "2079460001", "20.79.0": "20790", "1.000": "1000"}),
+        ({"date": "%d%m%Y"}, {"01112024": "2024-11-01", "11010024": "0024-01-11"}),
+        ({"date": "%Y%j %H%M"}, {"2024061 0930": "2024-03-01 09:30:00"}),
         ("none", {" e\u0301 ": " e\u0301 "}),
         ("case", {" Straße": "strasse", "STRASSE": "strasse", "ΟΔΟΣ": "οδοσ", "E\u0301": "é"}),
         ("digits", {"+1 (020) 3-4": "102034", "１２٣": "123", "n/a": "n/a", "-": "-"}),
@@ -134,6 +138,7 @@ def test_cleaning(cleaning, texts, copies):
         (NAME, ["мои", "мой", "іх", "їх", "한", "하", "سأل", "سال", "=", "≠"]),
         (NAME, ["10²", "102", "10₂", "1½", "11⁄2", "1.5", "5.1", "15", "C++", "C", "$5", "€5"]),
         (NAME, ["Flat 1, 12 High St", "Flat 12, 1 High St", "Li Li Na", "Li Na", "-", "?", ""]),
+        (NAME, ["5", "-5", "–5", ".5", "-.5", "$5", "-$5", "1.5", "1/5", "1,5", "1 5", "1'5"]),
         (GB, ["020 7946 0001", "020 7946 0001 x1", "020 7946 0001 x2", "fax 020 7946 0001"]),
         (GB, ["020 7946 0001", "020 7946 0001 / 020 7946 0002", "020 7946 0001 ?", "", "none"]),
         (GB, ["0800 FLOWERS", "0800 3569377", "123", "124", "+33 2079460001", "+44 2079460001"]),
@@ -154,6 +159,9 @@ def test_different_values_stay_different(cleaning, cells):
         ("date", ["2023-366", "2023-000", "2024-01-01T24:01", "2024-13", "45352", "2024-W10"]),
         ("date", ["2024-03-01 09:00 EST", "2024-0301", "2024-03-01T09:60"]),
         ({"date": "%d/%m/%Y %T%.f"}, ["1/2/2020 12:00:00.0000001"]),
+        ({"date": "%d/%m/%Y %T.%f"}, ["1/2/2020 12:00:00.0000001", "1/2/20 12:00:00.1234"]),
+        ({"date": "%d%m%Y"}, ["1112024", "1012000", "011124"]),
+        ({"date": "%Y%m%d %H%M"}, ["2024111 0930", "20241101 130"]),
         (DAY_FIRST, ["1032024", "12/31/2020", "31/12/20", "1/2/2020 12:00"]),
     ],
 )
@@ -162,6 +170,14 @@ def test_what_cannot_be_cleaned_is_refused(cleaning, cells):
         with pytest.raises(BadCell) as caught:
             clean(pl.Series("a", ["", cell]), cleaning)
         assert (caught.value.row, caught.value.column) == (1, "a")
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M:%S.%f", "%b %d, %Y %T,%f", "%T,%f %d.%m.%Y"])
+def test_a_fraction_of_a_second_is_read_as_python_reads_it(form):
+    fractions = ["123", "456", "5", "05", "000001", "123456", "0"]
+    cells = [NOON.strftime(form.replace("%f", fraction)) for fraction in fractions]
+    moments = [dt.datetime.strptime(cell, form.replace("%T", "%H:%M:%S")) for cell in cells]
+    assert clean(pl.Series(cells), {"date": form}).equals(clean(pl.Series(moments)))
 
 
 def test_an_unusable_date_format_is_named():
@@ -201,6 +217,17 @@ def test_the_short_cut_skips_nothing_that_the_default_cleaning_changes():
 
 
 @pytest.mark.parametrize(
+    "others", ["", "\u200c\u200d", "\u200c\u200d\u0301\u0323\u1100\u1161мیൻ👩"]
+)
+def test_a_column_is_tidied_as_each_of_its_texts_is(others):
+    rng = random.Random(1)
+    letters = "ae.  \t\r\n\x0b\x1c\x1f\0\x85\xa0\xad\u2000\u2028\u3000\u200b\u202e\ufeff" + others
+    for alphabet in (letters, [letter for letter in letters if letter.isascii()]):
+        cells = ["".join(rng.choices(alphabet, k=rng.randrange(9))) for _ in range(3000)]
+        assert clean(pl.Series(cells)).to_list() == list(map(tidy, cells))
+
+
+@pytest.mark.parametrize(
     "regions",
     [["GB", "US", "IT"], pytest.param(phonenumbers.SUPPORTED_REGIONS, marks=pytest.mark.slow)],
 )
@@ -227,6 +254,7 @@ def test_columns_cleaned_together_stay_apart():
     ("cleaning", "complaint"),
     [
         ({"date": "%d/%m/%Y %H:%M %Z"}, "%Z cannot be read"),
+        ({"date": "%d/%m/%Y %H:%M:%S:%f"}, "%f is read only after a point or a comma"),
         ({"phone": "UK"}, "not a phone region; give a country's ISO code, such as GB"),
         (["none", "case"], "give it alone"),
         ([GB, {"phone": "US"}], "given twice"),
