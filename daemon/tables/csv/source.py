@@ -12,11 +12,12 @@ import numpy as np
 import polars as pl
 
 from twinless.daemon.tables import heading
-from twinless.daemon.tables.csv.footer import footer_start
+from twinless.daemon.tables.columns import resolve
 from twinless.daemon.tables.csv.packing import Packing
 from twinless.daemon.tables.csv.records import LINE_END, MAX_RECORD_BYTES, NO_QUOTING
 from twinless.daemon.tables.csv.top import count_lines, find_top
 from twinless.daemon.tables.files import FileSource
+from twinless.daemon.tables.footer import footer_start
 from twinless.daemon.tables.spec import MAX_FOOTER_LINES, kind_of
 from twinless.daemon.tables.store import Columns, DerivedStore, Store
 from twinless.daemon.tables.suffixes import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
@@ -41,8 +42,10 @@ _OTHER_FORMATS = {
     ".feather",
 }
 _OTHER_PACKINGS = {".tar", ".tgz", ".7z", ".rar", ".lz4", ".snappy", ".br", ".z"}
-#: How spreadsheets save a number of 12 digits or more that does not fit its column.
-_SHORTENED = r"^\s*[+-]?[0-9](?:[.,]([0-9]+))?E\+([0-9]{2,3})\s*$"
+#: How spreadsheets, R and printf's %g save a long number without its last digits.
+_SHORTENED = r"^\s*[+-]?[0-9](?:[.,]([0-9]+))?[Ee]\+([0-9]{2,3})\s*$"
+#: How Python and Polars write real floats: with all 16 or 17 digits, or round, from 1e+20 up.
+_FLOAT = r"[.,][0-9]{15,}e|^[^.,]*e\+(?:[2-9][0-9]|[1-9][0-9]{2})"
 
 
 class DelimitedSource(FileSource):
@@ -56,9 +59,6 @@ class DelimitedSource(FileSource):
         self._packing = Packing(self.spec.path, file)
         _check_format(self._packing.inner_suffix)
         self._records = Store(self.work / "records")
-        #: The lines of the first record that may be several rows between stray quotes.
-        self._swallowing: tuple[int, int] | None = None
-        self._quotes_proven = self.spec.quote is not None
         blocks = self._blocks()
         start = ""
         while len(start) < _TOP_CHARS and (block := next(blocks, None)) is not None:
@@ -74,23 +74,19 @@ class DelimitedSource(FileSource):
             if ready:
                 yield self._cells(rows[:ready], last=False)
         yield self._cells(held, last=True)
-        if self._swallowing and not self._quotes_proven:
-            raise InputError(
-                "lines {} to {} may be rows of their own, or one row with line breaks in a quoted "
-                'cell. If they are one row, set `quote = "double"`.'.format(*self._swallowing)
-                + NO_QUOTING
-            )
 
     def check_chunk(self, chunk: pl.DataFrame) -> None:
         for name in self.layout.used if self._has_exponents else ():
             kinds = set(map(kind_of, self.layout.cleanings.get(name, ())))
             if not kinds & {"number", "text", "none"}:
-                fraction, exponent = chunk[name].str.extract_groups(_SHORTENED).struct.unnest()
+                cells = chunk[name]
+                fraction, exponent = cells.str.extract_groups(_SHORTENED).struct.unnest()
                 zeros = exponent.cast(pl.Int32)
+                cut = (zeros > 10) & (zeros > fraction.str.len_bytes().fill_null(0))
                 refuse(
-                    (zeros > 10) & (zeros > fraction.str.len_bytes().fill_null(0)),
+                    cut & ~cells.str.contains(_FLOAT),
                     name,
-                    "holds a number like 1.23457E+17. A spreadsheet has cut its last digits, so "
+                    "holds a number like 1.23457E+17. Its last digits may have been cut, so "
                     "different numbers would match. Export the column again as text. If it holds "
                     'measurements, set its `clean` to "number"; if it holds codes, to "text".',
                 )
@@ -163,12 +159,10 @@ class DelimitedSource(FileSource):
 
     def _cells(self, rows: pl.DataFrame, last: bool) -> pl.DataFrame:
         """Store `rows` and return their cells. The `last` rows of the file may end in a footer."""
-        top, lines, footer = self._top, rows["line"], self.spec.footer
+        top, lines = self._top, rows["line"]
         try:
-            if last and footer:
-                rows = rows[
-                    : footer_start(rows["record"].to_list(), footer, top.dialect, top.width)
-                ]
+            if last and self.spec.footer:
+                rows = rows[: self._footer_start(rows["record"].to_list())]
             rows = rows.with_columns(
                 top.dialect.regular(rows["record"], top.width, len(top.header))
             )
@@ -189,10 +183,25 @@ class DelimitedSource(FileSource):
         cells = cells[:, : len(self.header)]
         if (row := heading.repeated_header(cells, self.header, self.spec)) is not None:
             raise heading.header_again(f"line {lines[row]}")
-        self._look_for_stray_quotes(rows)
-        self._has_exponents = rows["record"].str.contains("E+", literal=True).any()
+        if self.spec.quote is None:
+            self._refuse_stray_quotes(rows)
+        self._has_exponents = rows["record"].str.contains(r"[Ee]\+").any()
         self._records.append(rows.drop("lines"))
         return cells
+
+    def _footer_start(self, records: list[str]) -> int:
+        """A record of several lines is in no footer: it may be rows after a stray quote."""
+        top = self._top
+        first = max((at + 1 for at, record in enumerate(records) if _breaks(record)), default=0)
+        lines = [
+            top.dialect.cells(record) or record.split(top.dialect.separator, top.width)
+            for record in records[first:]
+        ]
+        try:
+            layout = resolve(self.spec, self.header)
+            return first + footer_start(lines, self.spec.footer, layout, top.width)
+        except BadCell as bad:
+            raise BadCell(first + bad.row, "", str(bad)) from None
 
     def _footer_advice(self, rest: pl.Series) -> str:
         """For a fault in the first of the `rest` of the records."""
@@ -202,21 +211,17 @@ class DelimitedSource(FileSource):
             return " If the table ends above it, set `footer` to the first words of this line."
         return f" If the table ends above it, set `footer = {len(rest)}`."
 
-    def _look_for_stray_quotes(self, rows: pl.DataFrame) -> None:
-        """Two stray quotes make one cell of all the rows between them, and break no rule of CSV.
-
-        One line break that can only be part of a cell proves that this file does quote them.
-        """
-        if self._quotes_proven:
-            return
+    def _refuse_stray_quotes(self, rows: pl.DataFrame) -> None:
+        """Two stray quotes make one cell of all the rows between them, and break no rule of CSV."""
         # The file's last record may lack its own line end.
         suspects = pl.concat([rows.filter(rows["lines"] > 1), rows.tail(1)])
         for record, line in suspects.select("record", "line").iter_rows():
-            if breaks := count_lines(record.rstrip("\r\n")):
-                if not self._top.dialect.could_be_rows(record, self._top.width):
-                    self._quotes_proven = True
-                    return
-                self._swallowing = self._swallowing or (line, line + breaks)
+            if self._top.dialect.could_be_rows(record, self._top.width) and _breaks(record):
+                raise InputError(
+                    f"lines {line} to {line + _breaks(record)} may be rows of their own, or one "
+                    "row with line breaks in a quoted cell. If they are one row, set "
+                    f'`quote = "double"`.{NO_QUOTING}'
+                )
 
     def _parse(self, rows: pl.DataFrame) -> pl.DataFrame:
         return self._top.dialect.parse(rows["regular"].fill_null(rows["record"]), self._top.width)
@@ -225,6 +230,10 @@ class DelimitedSource(FileSource):
         cells = self._parse(self._records.load_rows(index, None, rows))[:, : len(self.header)]
         cells.columns = list(self.layout.names)
         return cells if columns is None else cells[list(columns)]
+
+
+def _breaks(record: str) -> int:
+    return count_lines(record.rstrip("\r\n"))
 
 
 def _holding(records: pl.Series) -> int:

@@ -4,33 +4,24 @@ from __future__ import annotations
 
 from twinless.daemon.tables.cleaning import clean
 from twinless.daemon.tables.columns import Layout
+from twinless.daemon.tables.footer import footer_start
 from twinless.daemon.tables.spec import MAX_FOOTER_LINES
+from twinless.daemon.tables.values import BadCell
 from twinless.daemon.tables.xlsx.sheet import Sheet
 from twinless.protocol.errors import InputError
 from twinless.protocol.rows.table import Positions
 
 
 def without_footer(sheet: Sheet, rows: Positions, footer: int | str, layout: Layout) -> Positions:
-    """Those of the filled `rows` below the header that come before the `footer`.
-
-    A workbook may come without the footer that its job expects, and no row may be lost then. So a
-    row with an ID is passed over only if the job gives the footer's first words.
-    """
-    if isinstance(footer, str):
-        last = rows[-MAX_FOOTER_LINES:]
-        lines = (" ".join(" ".join(cells).split()) for cells in sheet.text(last).iter_rows())
-        words = " ".join(footer.split())
-        found = [row for row, line in zip(last, lines, strict=True) if line.startswith(words)]
-        return rows[rows < found[-1]] if found else rows
-    end = max(len(rows) - footer, 0)
-    ids = [clean(sheet.column("text", rows[end:], layout.names.index(name))) for name in layout.ids]
-    for row, *parts in zip(rows[end:], *ids, strict=True):
-        if all(parts):
-            raise InputError(
-                f"row {row + 1} has an ID, but `footer = {footer}` would pass over it. If it is a "
-                'row, lower `footer`. If not, give its first words, as in `footer = "Total"`.'
-            )
-    return rows[:end]
+    """Those of the filled `rows` below the header that come before the `footer`."""
+    if not footer:
+        return rows
+    last = rows[-MAX_FOOTER_LINES:]
+    try:
+        start = footer_start(sheet.text(last).rows(), footer, layout, len(layout.names))
+    except BadCell as bad:
+        raise InputError(f"row {last[bad.row] + 1} {bad}") from None
+    return rows[: len(rows) - len(last) + start]
 
 
 def check_last_row(sheet: Sheet, rows: Positions, layout: Layout) -> None:

@@ -108,8 +108,9 @@ class WorkbookSource(FileSource):
         if bad.height:
             raise InputError(
                 f"cell {xl_rowcol_to_cell(bad['row'][0], bad['column'][0])} holds a formula that "
-                "was never calculated. Open the workbook in a spreadsheet program, recalculate "
-                "all of it and save it, or export values in place of formulas."
+                "was never calculated. Open the workbook in a spreadsheet program, set calculation "
+                "to automatic, recalculate all of it and save it, or export values in place of "
+                "formulas."
             )
 
     def _chunk(self, rows: Positions, layout: Layout) -> pl.DataFrame:

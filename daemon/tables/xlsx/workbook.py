@@ -54,9 +54,12 @@ class Workbook:
                 self.sheets[name := unescape(sheet["name"])] = part
                 if sheet.get("state", "visible") == "visible":
                     self.visible.append(name)
-        self.date_1904 = _is_set(book["workbookPr"], "date1904")
-        #: Libraries that cannot calculate set this, and save 0 as the result of every formula.
-        self.needs_calculation = _is_set(book["calcPr"], "fullCalcOnLoad")
+        self.date_1904 = _flag(book["workbookPr"], "date1904")
+        #: Libraries that cannot calculate save 0 as the result of every formula, and say one of
+        #: these.
+        self.needs_calculation = _flag(book["calcPr"], "fullCalcOnLoad") or not _flag(
+            book["calcPr"], "calcOnSave", default=True
+        )
 
         parts = dict(links.values())
         #: By style.
@@ -185,8 +188,9 @@ def unescape(text: str) -> str:
     return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le")
 
 
-def _is_set(elements: list[Attributes], flag: str) -> bool:
-    return any(attributes.get(flag) in ("1", "true") for attributes in elements)
+def _flag(elements: list[Attributes], name: str, default: bool = False) -> bool:
+    given = (attributes[name] in ("1", "true") for attributes in elements if name in attributes)
+    return next(given, default)
 
 
 def _refuse_doctype(*_: object) -> NoReturn:

@@ -128,7 +128,7 @@ def test_any_table_survives_wherever_the_blocks_are_cut(tmp_path, monkeypatch, s
     text = io.StringIO()
     writer = csv.writer(text, delimiter=rng.choice(",;\t|"), quoting=seed % 2)
     writer.writerows([["a", "id", "b"], *([a, number, b] for number, (a, b) in enumerate(rows))])
-    table = Read(saved(tmp_path, text.getvalue()), clean={"a": "none", "b": "none"})
+    table = Read(saved(tmp_path, text.getvalue()), quote="double", clean={"a": "none", "b": "none"})
     assert table.cells == [tuple(row) for row in rows]
     assert table.write()[0].read_bytes() == text.getvalue().encode()
 
@@ -198,11 +198,36 @@ def test_a_refusal_names_the_setting_that_reads_the_file(tmp_path, text, cells):
     assert text.replace("\n\n", "\n").startswith(table.write()[0].read_text())
 
 
-def test_line_breaks_in_quotes_are_trusted_if_one_is_beyond_doubt_or_the_job_says_so(tmp_path):
-    text = 'id,a\n1,"Flat 2\nLeeds, UK"\n'
-    assert "lines 2 to 3 may be rows of their own" in refusal(saved(tmp_path, text))
-    assert Read(saved(tmp_path, text), quote="double").ids == ["1"]
-    assert Read(saved(tmp_path, text + '2,"Flat 3\nYork"\n')).ids == ["1", "2"]
+@pytest.mark.parametrize(
+    ("quote", "row", "cell"),
+    [
+        ("double", '1,"the ""Oak"", inn"', 'the "Oak", inn'),
+        ("backslash", r'1,"the \"Oak\", inn\\"', 'the "Oak", inn\\'),
+        ("single", """1,'the "Oak", O''Neil'""", """the "Oak", O'Neil"""),
+        ("none", '1,"Oak" inn', '"Oak" inn'),
+        ("none", '1,"Big Al', '"Big Al'),
+    ],
+)
+@pytest.mark.parametrize("separator", ",\t")
+def test_each_way_of_quoting(tmp_path, quote, row, cell, separator):
+    top, row, last = (line.replace(",", separator) + "\n" for line in ("id,a", row, '2,pipe 5"'))
+    table = Read(saved(tmp_path, top + row + last), quote=quote, clean={"a": "none"})
+    assert table.cells == [(cell.replace(",", separator),), ('pipe 5"',)]
+    assert [path.read_text() for path in table.write(1)] == [top + row, top + last]
+
+
+def test_lines_in_quotes_that_could_be_rows_are_refused_until_the_job_says_so(tmp_path):
+    doubtful, real = '1,"Flat 2\nLeeds, UK"\n', '2,"Flat 3\nYork"\n'
+    for rows, lines in [
+        (doubtful, "2 to 3"),
+        (doubtful + real, "2 to 3"),
+        (real + doubtful, "4 to 5"),
+    ]:
+        assert f"lines {lines} may be rows of their own" in refusal(
+            saved(tmp_path, "id,a\n" + rows)
+        )
+    assert Read(saved(tmp_path, "id,a\n" + doubtful + real), quote="double").ids == ["1", "2"]
+    assert Read(saved(tmp_path, "id,a\n" + real)).ids == ["2"]
 
 
 def test_a_footer_never_takes_a_row(tmp_path, monkeypatch):
@@ -212,19 +237,35 @@ def test_a_footer_never_takes_a_row(tmp_path, monkeypatch):
     totals = saved(tmp_path, rows + ',"Total: 150"\nPrinted today\n', "totals.csv")
     assert Read(totals, footer="Total").write()[0].read_text() == rows
     assert "set `footer` to its first words" in refusal(totals, footer=1)
-    assert "line 152 has the cells of a row" in refusal(totals, footer=2)
-    assert "line 151 has the cells of a row" in refusal(saved(tmp_path, rows), footer=1)
+    assert Read(totals, footer=2).write()[0].read_text() == rows
+    assert "line 151 has an ID" in refusal(saved(tmp_path, rows), footer=1)
     assert len(Read(saved(tmp_path, rows), footer="Total").ids) == 150
     trailer = saved(tmp_path, "id,a\nT,x\nT1,y\n")
-    assert "line 3 looks like a row" in refusal(trailer, footer="T")
+    assert "line 3 has an ID" in refusal(trailer, footer="T")
     assert Read(saved(tmp_path, "id,a\nT1,y\n"), footer="T").ids == ["T1"]
+    assert "line 2 has a quote" in refusal(saved(tmp_path, 'id,a\n1,"x\n2,y\nEnd\n'), footer=1)
+    assert "line 4 has an ID" in refusal(saved(tmp_path, 'id,a\n1,"x\ny"\n2,"z'), footer=1)
 
 
-@pytest.mark.parametrize("cut", ["9.90101E+17", "4,47911E+11", "1E+15", " -9.9010112345E+017"])
+@pytest.mark.parametrize(
+    "cut",
+    [
+        "9.90101E+17",
+        "4,47911E+11",
+        "1E+15",
+        " -9.9010112345E+017",
+        "9.90101e+17",
+        "1e+17",
+        "9.40011e+21",
+    ],
+)
 def test_numbers_that_a_spreadsheet_cut_are_refused_unless_clean_explains_them(tmp_path, cut):
-    path = saved(tmp_path, f"id;a;b\n1;1.5E+10;1e+20\n2;{cut};1.23456789012E+11\n")
+    path = saved(
+        tmp_path,
+        f"id;a;b\n1;1.5E+10;1e+20\n2;{cut};1.23456789012E+11\n3;x;1.2345678901234567e+17\n",
+    )
     for clean in ({}, {"a": "digits"}):
         assert "line 3, column 'a' holds a number like" in refusal(path, clean=clean)
     assert "line 3, column 'a'" in refusal(path, id="a")
     assert Read(path, clean={"a": "text"}).cells[1][0] == cut.strip()
-    assert Read(path, columns=["b"]).ids == ["1", "2"]
+    assert Read(path, columns=["b"]).ids == ["1", "2", "3"]

@@ -93,6 +93,16 @@ def test_a_formula_that_a_library_saved_uncalculated_is_refused(workbook, tmp_pa
     assert "cell B2 holds a formula that was never calculated" in refusal(tmp_path / "t.xlsx")
 
 
+@pytest.mark.parametrize("mode", ["manual", "auto_except_tables"])
+def test_a_placeholder_is_no_result_in_any_mode_of_calculation(tmp_path, mode):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.set_calc_mode(mode)
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["id", "a"])
+        sheet.write_row(1, 0, [1, "=1+1"])
+    assert "cell B2 holds a formula that was never calculated" in refusal(tmp_path / "t.xlsx")
+
+
 def test_numbers_in_a_date_format_that_are_no_dates_stay_numbers(workbook):
     numbers = [447700900123, 447700900124, 2958466, -693594, 60]
     codes = ["dd/mm/yyyy", "[h]:mm", "hh:mm"]
@@ -171,14 +181,14 @@ def test_cleaning_tells_typed_cells_from_text(workbook):
 def test_a_footer_is_passed_over_and_left_out_of_the_outputs(workbook):
     table = [["id", "a"], [1, 5], [2, 6], ["\u200b", "\xa0"]]
     for footer, below in [
-        ("Total sum", [["Total", "sum"], [], ["Printed today", "=NOW()"]]),
+        ("Total sum", [["Total", "sum"], [], [None, "=NOW()"]]),
         ("Total", []),
         (2, [[None, "=SUM(B2:B3)"], [], [None, "Printed today"]]),
     ]:
         read = Read(workbook(*table, *below), footer=footer)
         assert read.ids == ["1", "2"]
         assert len(contents(read.write()[0])) == 3
-    assert "row 3 has an ID, but `footer = 1`" in refusal(workbook(*table), footer=1)
+    assert "row 3 has an ID" in refusal(workbook(*table), footer=1)
     assert "set `footer`" in refusal(workbook(*table, [None, 11]))
 
 
