@@ -82,8 +82,9 @@ def _by_format(cells: pl.Series, pattern: str) -> pl.Series:
     if re.search("%[YF]", pattern):  # %Y would take the 24 of 31/12/24 for the year 24
         early = moments.dt.year() < 1000
         if early.any():
-            year = moments.dt.year().cast(pl.String).str.zfill(4)
-            moments = moments.set(early & ~cells.str.contains(year, literal=True), None)
+            year = pl.lit(moments).dt.year().cast(pl.String).str.zfill(4)
+            written = pl.select(pl.lit(cells).str.contains(year, literal=True)).to_series()
+            moments = moments.set(early & ~written, None)
     if runs := _TOUCHING.findall(pattern):  # 1112024 may be 1 November or 11 January
         sizes = (2 * run.count("%") + 2 * run.count("Y") + run.count("j") for run in runs)
         shape = ".*".join(f"[0-9]{{{size}}}" for size in sizes)
