@@ -37,14 +37,14 @@ def two_parties(rig, rows):
 
 
 def more_parties(rig, rows):
-    for parties, share in ((3, 4), (5, 8)):
+    for parties, share in ((3, 2), (5, 4)):
         yield _job(f"{parties} parties, ordered", rig.daemons(Shape(rows // share, parties)))
 
 
 def libsodium(rig, rows):
     with patch.dict(os.environ, TWINLESS_KERNEL="off"):
         yield from _two_parties(rig.measure_job, rows // 5, ", libsodium")
-        for parties, share in ((3, 8), (5, 16)):
+        for parties, share in ((3, 4), (5, 8)):
             result = rig.measure_job(Shape(rows // share, parties))
             yield _job(f"{parties} parties, ordered, libsodium", result)
 

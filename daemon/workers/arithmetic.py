@@ -18,7 +18,7 @@ def describe_arithmetic() -> str:
     if isinstance(kernel, Kernel):
         return "Intel's X25519 kernel, with AVX-512 IFMA"
     if kernel in _REMEDIES and _processor_has_ifma():
-        return f"libsodium. This processor can go about 4 times faster: {_REMEDIES[kernel]}"
+        return f"libsodium. This processor can go up to 4 times faster: {_REMEDIES[kernel]}"
     return "libsodium, the fastest for this processor"
 
 
