@@ -151,7 +151,7 @@ class Model:
         return max([*words, (self._restored[table, row], False)])[1]
 
     def _undo(self, report, table, summaries, at):
-        """False if it had to wait for a party."""
+        """False if it had to wait for a party, or had no row to restore."""
         removed, waits = self._removed[table], summaries[report.leader].awaiting_at
         assert all(summary.awaiting_at == waits for summary in summaries.values())
         rows = {row for row, (_, run) in removed.items() if run == report.undoes}
@@ -169,14 +169,14 @@ class Model:
         for row in rows:
             del removed[row]
             self._restored[table, row] = at
-        return not waits
+        return bool(rows)
 
     def check(self, node):
         jobs = node.config.jobs
         record, dropped, seen = defaultdict(dict), defaultdict(set), set()
         for job, row, twin, run in node.journal.execute(
             "SELECT job, id, kept_id, run FROM removals JOIN transactions USING (run) "
-            "WHERE undone_by IS NULL"
+            "WHERE undone_by IS NULL AND NOT repeats"
         ):
             assert row not in record[jobs[job].table], "a row is on the record twice"
             record[jobs[job].table][row] = twin, run

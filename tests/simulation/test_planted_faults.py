@@ -75,7 +75,7 @@ FAULTS = {
         "resume",
         "self._runner(entry)",
         "self._runner(Entry(**entry.model_dump(exclude={'checkpoint'})))",
-        with_mishap("lead", State.CONFIRMING, Node.crash),
+        with_mishap("lead", State.CONFIRMING, Node.crash, later=0),
     ),
     "dead work is kept": (
         Registry,
