@@ -75,7 +75,7 @@ FAULTS = {
         "resume",
         "self._runner(entry)",
         "self._runner(Entry(**entry.model_dump(exclude={'checkpoint'})))",
-        with_mishap("lead", State.CONFIRMING, Node.crash, later=0),
+        with_mishap("lead", State.COMMITTING, Node.crash, later=3),
     ),
     "dead work is kept": (
         Registry,

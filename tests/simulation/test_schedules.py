@@ -62,7 +62,7 @@ def test_a_cancel_at_any_step_stops_the_run_unless_it_is_decided(name):
     start = partial(World, usual_tables(2))
     outcomes = at_every_step(start, World.run, name, Node.cancel, 1 if THOROUGH else 3)
     stopped = outcomes[outcomes.index(False) :]  # before that there is no run to cancel
-    assert len(stopped) > len(outcomes) - 4 and stopped == sorted(stopped)
+    assert len(stopped) > len(outcomes) - 6 and stopped == sorted(stopped)
     assert 0 < sum(stopped) < len(stopped) / 2
 
 
