@@ -12,7 +12,7 @@ def show_explanation(row: RowId, removals: Sequence[RemovedRow], config: Config)
     name = f"Row {_text(row)}"
     if not removals:
         say(f"{name} was never removed: it is not on {config.name}'s record of removals.", "bold")
-        say("The source was not read, so check the spelling of the ID.")
+        say("It may wait in a plan: see plan.csv. Otherwise check the spelling of the ID.")
     elif standing := [removal for removal in removals if not removal.undone]:
         twin = standing[-1].kept_id
         say(f"{name} was removed{f', as a duplicate of {_text(twin)}' if twin else ''}.", "bold")

@@ -35,6 +35,8 @@ class Entry(BaseModel):
 def explained(state: Path) -> Iterator[None]:
     try:
         yield
+    except sqlite3.ProgrammingError:  # not the disk
+        raise
     except (sqlite3.Error, OSError) as error:
         raise TwinlessError(
             f"the journal in {state} cannot be used: {error}. Check its space and permissions."

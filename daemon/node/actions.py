@@ -84,4 +84,5 @@ class Actions:
                 f"the daemon has no job {name!r}; it has: {jobs}. "
                 "If the job is new, restart the daemon."
             )
+        self._config.require_unchanged(name)
         return self._config.jobs[name]

@@ -57,6 +57,11 @@ class Prober:
         return Verdict(objection=None)
 
     async def _ask(self, peer: str, job: str | None) -> PeerFinding:
+        try:
+            if job:
+                self._config.require_unchanged(job)
+        except TwinlessError as stale:
+            return PeerFinding(peer=peer, job=job, verdict="terms", text=str(stale))
         probe = Probe(
             job=job, terms=terms_of(self._config.name, self._config.jobs[job]) if job else None
         )

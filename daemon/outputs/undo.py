@@ -60,9 +60,8 @@ class Undo:
         hashes = hash_ids(self._source.canonical_ids(ids))
         if len(unknown := np.flatnonzero(~among(hashes, self.rows(None)["id_hash"]))):
             raise InputError(
-                f"{len(unknown):,} of the IDs, first number {unknown[0] + 1:,} in the list, were "
-                f"not removed by run {self.undoes}, or are restored already. "
-                "`twinless explain ID` names a row's run."
+                f"ID {unknown[0] + 1:,} of the list was not removed by run {self.undoes}, or is "
+                "restored already. `twinless explain ID` names a row's run."
             )
         return hashes
 

@@ -43,7 +43,7 @@ def refused(entry: Entry, error: TwinlessError, me: str) -> Entry:
 def require_undoable(report: Report) -> None:
     if not report.over:
         raise InputError(f"run {report.run} is not over. Wait for it, or stop it with `cancel`.")
-    if report.status == "failed" or report.kind is not Kind.REMOVE:
+    if report.kind is not Kind.REMOVE or not (report.summary and report.summary.removed):
         raise InputError(f"run {report.run} removed nothing, so there is nothing to undo.")
 
 

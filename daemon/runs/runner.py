@@ -17,7 +17,7 @@ from twinless.daemon.safe_errors import explain
 from twinless.protocol.engine.effects import Call, Halt, Transmit
 from twinless.protocol.engine.script import TICK, OnTable
 from twinless.protocol.errors import Reason, TwinlessError
-from twinless.protocol.run.checkpoint import Checkpoint, Record
+from twinless.protocol.run.checkpoint import Checkpoint, SaveCheckpoint
 from twinless.protocol.run.inbound import InboundFrame
 from twinless.protocol.run.party import Effect, Party
 from twinless.protocol.run.states import COMMITTED, OVER, State
@@ -114,7 +114,7 @@ class Runner:
             case Transmit(peer, frame):
                 self.reporter.meter.current.bytes_sent += len(frame)
                 self._services.send(peer, frame)
-            case Record(checkpoint, binding):
+            case SaveCheckpoint(checkpoint, binding):
                 await self._record(checkpoint, binding)
             case Call(ticket, OnTable(binding=True) as work):
                 self._tasks.create_task(self._settle(ticket, work))

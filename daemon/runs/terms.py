@@ -41,6 +41,7 @@ def agreed_job(config: Config, peer: str, name: str, terms: Terms) -> Job:
             "Add it if you agree.",
             Reason.UNKNOWN_JOB,
         )
+    config.require_unchanged(name)
     compare(config.name, terms_of(config.name, job), peer, terms)
     return job
 

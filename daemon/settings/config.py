@@ -2,9 +2,10 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, SecretStr
@@ -12,7 +13,7 @@ from pydantic import Field, SecretStr
 from twinless.daemon.settings.addresses import split_address
 from twinless.daemon.tables.spec import Settings, TableSpec
 from twinless.protocol.crypto.identity import PublicKey
-from twinless.protocol.errors import InputError
+from twinless.protocol.errors import InputError, Reason
 from twinless.protocol.methods.names import DEFAULT_GROUP, DEFAULT_METHOD, GroupName, MethodName
 from twinless.protocol.parties import MAX_PARTIES, NAME_PATTERN
 
@@ -122,6 +123,29 @@ class Config(Settings):
     #: "HOST:PORT" for /metrics and /health; off by default.
     monitor: str | None = None
     limits: Limits = Limits()
+    #: The file, and its jobs as they were written when it was loaded.
+    _loaded: tuple[Path, dict[str, Any]] | None = None
+
+    def remember(self, path: Path, written: dict[str, Any]) -> None:
+        self._loaded = path.absolute(), written.get("jobs", {})
+
+    def require_unchanged(self, job: str) -> None:
+        """A daemon must not act on a consent that its operator has since changed in the file."""
+        if self._loaded is None:
+            return
+        path, jobs = self._loaded
+        try:
+            now = tomllib.loads(path.read_text(encoding="utf-8-sig"))["jobs"][job]
+        except OSError:  # such as a secret that was mounted only for the start
+            return
+        except (ValueError, LookupError, TypeError):
+            now = None
+        if now != jobs[job]:
+            raise InputError(
+                f"the job {job} has changed in {path} since the daemon started. "
+                "Restart the daemon.",
+                Reason.BUSY,
+            )
 
     def faults(self) -> Iterator[str]:
         """What is wrong beyond each setting's type, as "setting: cause; remedy"."""

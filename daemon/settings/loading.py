@@ -43,13 +43,16 @@ def load_config(
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     try:
-        return _anchor(_parse(tomllib.loads(text), needs, job), path.absolute().parent)
+        written = tomllib.loads(text)
+        config = _anchor(_parse(written, needs, job), path.absolute().parent)
     except tomllib.TOMLDecodeError as error:
         twice = re.search("twice|overwrite", str(error))
         remedy = " A section or setting may stand only once; keep one." if twice else ""
         raise InputError(f"{path} is not valid TOML: {error}.{remedy}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    config.remember(path, written)
+    return config
 
 
 def load_key(config: Config) -> SecretKey:

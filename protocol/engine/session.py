@@ -119,7 +119,7 @@ class Session:
     def _take_heartbeat(
         self, peer: str, channel: ReliableChannel, header: Header, frame: bytes
     ) -> bool | None:
-        heard = channel.hear(header, frame)
+        heard = channel.receive_heartbeat(header, frame)
         if heard is None:
             return None
         heartbeat, lost = heard

@@ -23,7 +23,7 @@ class Checkpoint(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class Record:
+class SaveCheckpoint:
     """An effect: make the checkpoint durable before carrying out any later effect."""
 
     checkpoint: Checkpoint

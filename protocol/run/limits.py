@@ -51,9 +51,9 @@ class TooManyRemovals(TwinlessError):
 
     def __init__(self, culprit: str, percent: int) -> None:
         text = (
-            f"the run would go past {culprit}'s max_removed, which counts the rows named in the "
-            f"last 30 days. It found duplicates in up to {percent}% of the common rows. Check "
-            f"that no party's columns are blank or constant, or have {culprit} raise max_removed."
+            f"the run found duplicates in up to {percent}% of the common rows. With those of the "
+            f"last 30 days, that is more than {culprit}'s max_removed allows (by default a tenth "
+            f"of its rows). Check that no party's columns are constant, or have {culprit} raise it."
         )
         super().__init__(text, Reason.REFUSED, culprit)
         self.percent = percent

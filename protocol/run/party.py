@@ -18,7 +18,7 @@ from twinless.protocol.engine.session import Session
 from twinless.protocol.errors import Reason, TwinlessError, bad_message
 from twinless.protocol.methods.choice import MethodFactory, choose_method
 from twinless.protocol.run.aborts import forgotten, from_abort, to_abort
-from twinless.protocol.run.checkpoint import Checkpoint, Counts, Record
+from twinless.protocol.run.checkpoint import Checkpoint, Counts, SaveCheckpoint
 from twinless.protocol.run.data import RunData
 from twinless.protocol.run.inbound import InboundFrame
 from twinless.protocol.run.params import RunParams
@@ -39,7 +39,7 @@ from twinless.protocol.wire.control import (
 from twinless.protocol.wire.frames import WIRE_VERSION
 from twinless.protocol.wire.terms import compare, differs
 
-Effect: TypeAlias = Transmit | Record | Call | Halt
+Effect: TypeAlias = Transmit | SaveCheckpoint | Call | Halt
 
 #: A party that crashes again and again must not keep a run alive for ever.
 MAX_EPOCHS = 100
@@ -162,7 +162,9 @@ class Party:
                 state=target, epoch=self.epoch, counts=self._counts, abort=self._abort
             )
             # A write that fails may yet reach the disk, so a promise is never given up on.
-            self.effects.append(Record(checkpoint, binding=promised or target in COMMITTED | OVER))
+            self.effects.append(
+                SaveCheckpoint(checkpoint, binding=promised or target in COMMITTED | OVER)
+            )
         self._enter(event)
         self._ask()
 

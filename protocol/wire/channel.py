@@ -84,7 +84,9 @@ class ReliableChannel:
         self._heartbeats_sent += 1
         return self._encrypt(Channel.HEARTBEAT, self._heartbeats_sent - 1, heartbeat.encode())
 
-    def hear(self, header: Header, frame: bytes) -> tuple[Heartbeat, list[bytes]] | None:
+    def receive_heartbeat(
+        self, header: Header, frame: bytes
+    ) -> tuple[Heartbeat, list[bytes]] | None:
         """A new heartbeat and the frames to send again, or None for an old one. As `receive`."""
         if header.position < self._heartbeats_heard:
             return None

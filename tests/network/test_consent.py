@@ -220,3 +220,18 @@ def test_an_update_to_another_row_does_not_fail_an_unordered_delete(net):
             continue
     finish(client)
     assert in_table(shop, "updates") == ["1", "2", "5"]
+
+
+@pytest.mark.parametrize("party", ["bank", "shop"])
+def test_a_job_that_was_edited_does_not_run_until_the_daemon_restarts(net, party):
+    path = net[party].folder / "twinless.toml"
+    written = path.read_text()
+    path.write_text(
+        written.replace('"output" = "out/keep"', '"output" = "out/keep", approve = true')
+    )
+    try:
+        outcome = attempt(net["bank"], "run", "keep")
+        shown = outcome if party == "bank" else record_of(net["shop"], outcome["run"])
+        assert "Restart the daemon" in shown["failure"]["text"]
+    finally:
+        path.write_text(written)

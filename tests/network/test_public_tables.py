@@ -1,6 +1,7 @@
 """Public tables with known answers, through daemon processes on RabbitMQ."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -35,12 +36,14 @@ def leader_of(files, match):
 
 @pytest.fixture(scope="module")
 def network(rabbit, tmp_path_factory):
-    with Network(tmp_path_factory.mktemp("public"), rabbit.url(rabbit.new_vhost()), PARTIES) as net:
+    folder = tmp_path_factory.mktemp("public")
+    with Network(folder, rabbit.url(rabbit.new_vhost()), PARTIES) as net:
         for name, (files, _, removed) in KNOWN.items():
             for match in removed:
-                net.add_job(
-                    f"{name}-{match}", sources(files), match, leader=leader_of(files, match)
-                )
+                # Copies, since jobs on one file would share a record of removals.
+                job, paths = f"{name}-{match}", sources(files).items()
+                copies = {it: shutil.copy(path, folder / f"{job}-{it}.csv") for it, path in paths}
+                net.add_job(job, copies, match, leader=leader_of(files, match))
         net.add_job("repeated", sources(["breast_guest_repeated_id", "breast_host"]))
         net.start()
         yield net

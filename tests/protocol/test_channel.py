@@ -22,14 +22,14 @@ def receive(channel, frame):
     return channel.receive(Header.parse(frame), frame)
 
 
-def hear(channel, frame):
-    return channel.hear(Header.parse(frame), frame)
+def receive_heartbeat(channel, frame):
+    return channel.receive_heartbeat(Header.parse(frame), frame)
 
 
 def exchange_heartbeats(sender, recipient):
     """What the sender then sends again."""
-    hear(recipient, sender.heartbeat(busy=False))
-    return hear(sender, recipient.heartbeat(busy=False))[1]
+    receive_heartbeat(recipient, sender.heartbeat(busy=False))
+    return receive_heartbeat(sender, recipient.heartbeat(busy=False))[1]
 
 
 def test_messages_arrive_once_in_any_order(ends):
@@ -52,10 +52,10 @@ def test_a_lost_message_goes_again_as_the_same_bytes_until_it_arrives(ends):
 def test_a_slow_link_causes_no_repeats(ends):
     sender, recipient = ends
     lost = sender.send(b"lost")
-    assert not any(hear(sender, recipient.heartbeat(busy=False))[1] for _ in range(5))
+    assert not any(receive_heartbeat(sender, recipient.heartbeat(busy=False))[1] for _ in range(5))
     assert exchange_heartbeats(*ends) == [lost]
     # The copy is on its way behind no heartbeat that the recipient has seen.
-    assert not any(hear(sender, recipient.heartbeat(busy=False))[1] for _ in range(5))
+    assert not any(receive_heartbeat(sender, recipient.heartbeat(busy=False))[1] for _ in range(5))
 
 
 def test_room_comes_back_with_the_acknowledgement(ends, monkeypatch):
@@ -70,8 +70,8 @@ def test_room_comes_back_with_the_acknowledgement(ends, monkeypatch):
 def test_old_heartbeats_are_ignored(ends):
     sender, recipient = ends
     first, second = sender.heartbeat(busy=True), sender.heartbeat(busy=False)
-    assert not hear(recipient, second)[0].busy
-    assert hear(recipient, first) is hear(recipient, second) is None
+    assert not receive_heartbeat(recipient, second)[0].busy
+    assert receive_heartbeat(recipient, first) is receive_heartbeat(recipient, second) is None
 
 
 def test_a_forgery_or_a_reflection_does_not_use_up_its_position(ends):
@@ -94,9 +94,9 @@ def test_a_heartbeat_with_absurd_counts_costs_little(ends):
     heartbeat = Heartbeat(
         sent=2**63, received=0, missing=(0, -1, 9) * 1000, heartbeats_heard=2**63, busy=True
     )
-    assert hear(sender, encrypt_frame(BACK, Header(Channel.HEARTBEAT, RUN, 1), heartbeat.encode()))[
-        1
-    ] == [frame]
+    assert receive_heartbeat(
+        sender, encrypt_frame(BACK, Header(Channel.HEARTBEAT, RUN, 1), heartbeat.encode())
+    )[1] == [frame]
     assert len(sender.heartbeat(busy=False)) < 1000
 
 
@@ -114,6 +114,6 @@ def test_everything_arrives_exactly_once_over_a_bad_relay(ends, seed):
         for end, frame in due:
             if Header.parse(frame).channel is Channel.DATA:
                 got.append(receive(end, frame))
-            elif heard := hear(end, frame):
+            elif heard := receive_heartbeat(end, frame):
                 flying += [(recipient, again) for again in heard[1]]
     assert sorted(filter(None, got)) == sorted(messages)

@@ -46,7 +46,7 @@ def test_min_common(settings, theirs, common, passes):
 def test_an_allowance_may_be_reached():
     limits.check_new_rows(0, {"bank": 0}, 50, 100)
     limits.check_new_rows(29, {"bank": 29, "shop": 30}, 29, 100)
-    with pytest.raises(limits.TooManyRemovals, match=r"bank's max_removed.* 30% "):
+    with pytest.raises(limits.TooManyRemovals, match=r" 30% .*bank's max_removed"):
         limits.check_new_rows(30, {"bank": 29, "shop": 30}, 30, 100)
 
 

@@ -91,7 +91,7 @@ def test_a_data_message_and_a_heartbeat():
         Receive("bank", "DoneBatches", 7),
         pack({"finished": b"\1\0"}),
     )
-    heartbeat, _ = channel.hear(Header.parse(FRAMES["heartbeat"]), FRAMES["heartbeat"])
+    heartbeat, _ = channel.receive_heartbeat(Header.parse(FRAMES["heartbeat"]), FRAMES["heartbeat"])
     assert heartbeat == Heartbeat(sent=1, received=0, missing=(), heartbeats_heard=0, busy=True)
 
 

@@ -170,10 +170,10 @@ class DatabaseSource(SnapshotSource):
             return
         if promise == self._promise:
             with suppress(TwinlessError):  # the connection may be lost
-                self._finish()
+                self._commit_transaction()
                 return
         self._redo(promise)
-        self._finish()
+        self._commit_transaction()
 
     def roll_back(self) -> None:
         if self._held is not None:
@@ -198,7 +198,7 @@ class DatabaseSource(SnapshotSource):
             yield database
         self._held, self._promise = database, data
 
-    def _finish(self) -> None:
+    def _commit_transaction(self) -> None:
         with self._connection("commit the change to") as database:
             database.run("COMMIT")
         self.roll_back()

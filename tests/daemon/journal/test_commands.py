@@ -98,7 +98,7 @@ def test_a_repeat_leaves_out_what_was_restored_later_and_keeps_its_name(db):
 
 def test_a_restore_counts_for_every_job_with_the_same_record(db):
     for job in ("job", "sibling"):
-        record.add_source(db, job, "one table")
+        record.add_sources(db, {job: "one table"})
     commit(db, "one", removal("one", ["1", "2"]))
     commands.stage(db, "undo", restore_commands("undo", "sibling", pl.Series(["1"])))
     assert commands.of_run(db, "one")[0].ids == ["1", "2"]

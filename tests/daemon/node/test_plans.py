@@ -316,9 +316,9 @@ async def test_an_undo_that_one_party_cannot_make_changes_nothing_anywhere(net):
 
 
 async def test_only_a_removal_can_be_undone(net):
-    job = Job(net, "aa")
-    dry_run = await job.run(dry_run=True)
-    assert "nothing to undo" in (await job.bank.ask(action="undo", run=dry_run.run)).error
+    job = Job(net, "aa", shop={"approve": True})
+    for report in (await job.run(dry_run=True), await job.run()):
+        assert "nothing to undo" in (await job.bank.ask(action="undo", run=report.run)).error
 
 
 async def test_an_undo_alone_restores_one_party(net):
@@ -351,12 +351,13 @@ async def test_a_new_cell_that_cannot_be_cleaned_does_not_block_an_undo(net):
 
 
 async def test_an_undo_that_restores_nothing_writes_nothing(net):
-    job = Job(net, "ab", shop={"approve": True})
-    nothing = await job.run()
-    job.shop.export(job.name, table("-b"))
+    job = Job(net, "aab", shop={"approve": True})
+    await job.remove()
+    nothing = await job.run()  # it is not the first to remove its row
+    job.shop.export(job.name, table("--b"))
     undo = await job.bank.undo(nothing)
     assert "no rows to restore" in (await job.shop.outcome(undo.run)).summary.notes[0]
-    assert job.kept(job.shop) == "12"
+    assert job.kept(job.shop) == "13"
 
 
 async def test_undoing_one_run_leaves_out_what_another_removed_even_if_it_has_changed(net):

@@ -130,8 +130,10 @@ async def test_a_ledger_steers_the_choice_of_twins_until_its_run_is_undone(net):
 
 async def test_a_ledger_steers_a_new_job_on_the_same_file(net):
     for member in net:
-        jobs = member.config.jobs
-        jobs["new"] = jobs["files"].model_copy(update={"output": member.folder / "new"})
+        path = member.folder / "twinless.toml"
+        job = path.read_text().split("[jobs.files]")[1].partition("\n\n")[0].replace("out/", "new/")
+        path.write_text(f"{path.read_text()}\n[jobs.new]{job}")
+        member.config = load_config(path)
     bank, _ = await start(net)
     assert bank.pairs(await bank.run("new")) == {"1": "3", "2": "4"}
 
