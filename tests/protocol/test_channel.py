@@ -78,7 +78,7 @@ def test_a_forgery_or_a_reflection_does_not_use_up_its_position(ends):
     sender, recipient = ends
     for take, make in (
         (receive, lambda end: end.send(b"x")),
-        (hear, lambda e: e.heartbeat(busy=True)),
+        (receive_heartbeat, lambda e: e.heartbeat(busy=True)),
     ):
         genuine = make(sender)
         for false in (genuine[:-1], make(recipient)):
