@@ -12,3 +12,8 @@ def now() -> datetime:
 
 def from_timestamp(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
+
+
+def month_ago() -> float:
+    """As a timestamp, which is how the journal keeps times."""
+    return (now() - MONTH).timestamp()

@@ -160,7 +160,7 @@ class AsyncClient:
         if run is not None:
             if follow:
                 raise InputError("a run's commands have an end. Give `run` or `follow`, not both.")
-            for command in await asyncio.to_thread(history.commands_of, self._config.state, run):
+            for command in await asyncio.to_thread(records.commands_of, self._config, run):
                 yield command
             return
         async with self._connect() as connection, aclosing(connection.removals(follow)) as commands:

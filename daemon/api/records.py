@@ -7,7 +7,8 @@ from pathlib import Path
 
 from twinless.daemon import clock
 from twinless.daemon.control.asking import Id, current_user, id_texts
-from twinless.daemon.journal import history, record
+from twinless.daemon.control.messages import RemovalCommand
+from twinless.daemon.journal import commands, history, record
 from twinless.daemon.journal.access import exists, visit
 from twinless.daemon.journal.explain import RemovedRow, explain
 from twinless.daemon.journal.lock import daemon_is_running
@@ -40,6 +41,24 @@ def is_partly_undone(state: Path, report: Report) -> bool:
         return False
     with visit(state) as database:  # `removed` also counts rows that earlier runs had removed
         return bool(record.ids_of_run(database, report.run))
+
+
+def commands_of(config: Config, name: str) -> list[RemovalCommand]:
+    """A run's commands again, less the IDs that have been restored since."""
+    report = history.look_up(config.state, name)
+    with visit(config.state) as database:
+        if stored := commands.of_run(database, report.run):
+            return stored
+        pairs = record.pairs_of_run(database, report.run)
+
+    import polars as pl
+
+    from twinless.daemon.outputs.commands import removal_commands
+
+    job = config.jobs.get(report.job)
+    ids, kept_ids = pl.DataFrame(pairs, {"id": pl.String, "kept_id": pl.String}, orient="row")
+    split = job is None or len(job.id_columns) > 1
+    return list(removal_commands(report.run, report.job, ids, kept_ids, split=split))
 
 
 def explain_row(config: Config, row: Id, job: str | None) -> list[RemovedRow]:

@@ -134,7 +134,7 @@ def removals(
     elif follow:
         raise InputError("a run's commands have an end. Give --run or --follow, not both.")
     else:
-        from twinless.daemon.journal.history import commands_of
+        from twinless.daemon.api.records import commands_of
 
-        for command in commands_of(load_config(config, needs=[]).state, run):
+        for command in commands_of(load_config(config, needs=[]), run):
             show(command)

@@ -1,4 +1,4 @@
-"""The removal and restore commands of every run, kept for good, and which of them are due.
+"""The removal and restore commands of recent runs, and which of them are due.
 
 A command is staged while its run prepares, and nobody sees it. The commit releases it, which gives
 it its place in the order of sending.
@@ -58,6 +58,20 @@ def release(db: sqlite3.Connection, run: str) -> None:
     )
 
 
+def drop_old(db: sqlite3.Connection) -> None:
+    """Forget the removal commands that will not be sent again; the record still has their rows.
+
+    A file keeps its duplicates, so every night's run lists them all anew.
+    """
+    old = db.execute(
+        f"SELECT run FROM {_RELEASED} GROUP BY run "
+        f"HAVING NOT max(restores OR due) AND max(first_sent) < ?",
+        (clock.month_ago(),),
+    ).fetchall()
+    for table in ("commands", "deliveries"):
+        db.executemany(f"DELETE FROM {table} WHERE run = ?", old)
+
+
 def discard(db: sqlite3.Connection, run: str) -> None:
     """Forget the run's commands, unless they are released."""
     db.execute(
@@ -101,8 +115,8 @@ def replace_marker(db: sqlite3.Connection, name: str) -> int:
     """Make the commands of the last 30 days due again, and say how many they are."""
     db.execute("DELETE FROM broker_marker")
     db.execute("INSERT INTO broker_marker VALUES (?)", (name,))
-    since = (clock.now() - clock.MONTH).timestamp()
-    return db.execute("UPDATE deliveries SET due = 1 WHERE first_sent >= ?", (since,)).rowcount
+    query = "UPDATE deliveries SET due = 1 WHERE first_sent >= ?"
+    return db.execute(query, (clock.month_ago(),)).rowcount
 
 
 def _read(

@@ -52,16 +52,12 @@ class Decision(NamedTuple):
     pairs: bytes
 
 
-def month_ago() -> float:
-    return (clock.now() - clock.MONTH).timestamp()
-
-
 def usage(database: sqlite3.Connection, job: str, run: str) -> tuple[int, int]:
     """In the last 30 days, `run` apart: the new rows that were named, and the most rows held."""
     named, rows = database.execute(
         "SELECT total(new_rows), ifnull(max(table_rows), 0) FROM named "
         "WHERE job = ? AND run != ? AND at > ?",
-        (job, run, month_ago()),
+        (job, run, clock.month_ago()),
     ).fetchone()
     return int(named), rows
 
@@ -85,7 +81,7 @@ def add_plan(database: sqlite3.Connection, job: str, run: str, keep: str, pairs:
     database.execute(
         "DELETE FROM plans WHERE at < :old "
         "AND run NOT IN (SELECT run FROM approvals WHERE at > :old)",
-        {"old": month_ago()},
+        {"old": clock.month_ago()},
     )
     if pairs:
         values = (run, job, clock.now().timestamp(), keep, pairs)
@@ -101,7 +97,7 @@ def plans(database: sqlite3.Connection, job: str, keep: str) -> sqlite3.Cursor:
 def approve(database: sqlite3.Connection, run: str, who: str | None, revoke: bool) -> None:
     query = "SELECT at FROM plans JOIN runs USING (run) WHERE run = ? AND over"
     plan = database.execute(query, (run,)).fetchone()
-    if plan is None or (plan[0] < month_ago() and not revoke):
+    if plan is None or (plan[0] < clock.month_ago() and not revoke):
         raise InputError(
             f"run {run} has no plan from the last 30 days. `twinless status` shows which runs "
             "await approval; a new run makes a new plan."
@@ -127,7 +123,7 @@ def decisions(database: sqlite3.Connection, job: str) -> list[Decision]:
     rows = database.execute(
         "SELECT number, approvals.at, revokes, pairs FROM approvals JOIN plans USING (run) "
         "WHERE job = ? AND approvals.at > ? ORDER BY number",
-        (job, month_ago()),
+        (job, clock.month_ago()),
     )
     return [Decision(*row) for row in rows]
 
@@ -146,4 +142,4 @@ def wishes(database: sqlite3.Connection, run: str) -> list[bytes | None]:
         "SELECT ids FROM undo_wishes wish JOIN runs ON runs.run = undo WHERE wish.run = ? "
         "AND at > ? AND json_extract(entry, '$.report.failure.reason') IS NOT 'cancelled'"
     )
-    return [ids for (ids,) in database.execute(query, (run, month_ago()))]
+    return [ids for (ids,) in database.execute(query, (run, clock.month_ago()))]

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from twinless.daemon.control.messages import RemovalCommand
-from twinless.daemon.journal import commands, consent
+from twinless.daemon.journal import consent
 from twinless.daemon.journal.access import exists, visit
 from twinless.daemon.journal.stored import entries, find
 from twinless.daemon.report import Report
@@ -32,10 +31,3 @@ def approve(state: Path, name: str, who: str | None, *, revoke: bool = False) ->
     with visit(state) as database:
         consent.approve(database, run, who, revoke)
         return find(database, run).report
-
-
-def commands_of(state: Path, name: str) -> list[RemovalCommand]:
-    """A run's commands again, less the IDs that have been restored since."""
-    run = look_up(state, name).run
-    with visit(state) as database:
-        return commands.of_run(database, run)

@@ -94,6 +94,15 @@ def ids_of_run(database: sqlite3.Connection, run: str) -> list[tuple[int, str | 
     return database.execute(query, (run,)).fetchall()
 
 
+def pairs_of_run(database: sqlite3.Connection, run: str) -> list[tuple[str, str]]:
+    """The ID and the twin's of each row that `run` has put on the record, unless undone."""
+    return database.execute(
+        "SELECT id, kept_id FROM removals JOIN transactions USING (run) "
+        "WHERE run = ? AND committed AND id IS NOT NULL AND undone_by IS NULL",
+        (run,),
+    ).fetchall()
+
+
 def mark_undone(
     database: sqlite3.Connection, job: str, run: str, undo: str, id_hashes: list[int]
 ) -> None:

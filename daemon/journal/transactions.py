@@ -104,6 +104,7 @@ def commit(database: sqlite3.Connection, summary: Summary) -> None:
         (now.timestamp(), summary.model_dump_json(), summary.run),
     )
     commands.release(database, summary.run)
+    commands.drop_old(database)
     if summary.restored:
         database.execute(
             "UPDATE runs SET entry = json_set(entry, '$.report.undone', ?, '$.report.undone_rows', "

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from twinless.daemon import clock
 from twinless.daemon.journal import consent, record
 from twinless.daemon.outputs.protect import protected_rows
 from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes
@@ -115,7 +116,7 @@ class PartyConsent:
         """For each pair the latest word counts: an approval, its revocation, or an undo."""
         with self._scope.journal() as database:
             decisions = consent.decisions(database, self._name)
-            undone = record.undone_since(database, self._name, consent.month_ago())
+            undone = record.undone_since(database, self._name, clock.month_ago())
         numbers = np.zeros(len(pairs.rows), np.int64)
         if decisions:
             found = _plan_frame(plan_of(self._record, pairs)).with_row_index("place")

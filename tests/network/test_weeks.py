@@ -16,7 +16,8 @@ import pytest
 from tests.support.clock import Calendar
 from tests.support.federation import eventually, federation
 from tests.support.threads import Threads
-from twinless.daemon.journal.history import commands_of, history
+from twinless.daemon.journal import commands
+from twinless.daemon.journal.access import visit
 from twinless.daemon.runs.alone import undo_alone
 
 pytestmark = pytest.mark.slow
@@ -45,9 +46,12 @@ class Party:
 
     async def dropped(self):
         """What the reader of commands has taken out, once it has had them all."""
-        state = self.member.config.state
-        due = sum(len(commands_of(state, report.run)) for report in history(state))
-        await eventually(lambda: len(self.member.commands) == due)
+
+        def all_sent():
+            with visit(self.member.config.state) as database:
+                return not commands.count_due(database)
+
+        await eventually(all_sent)
         dropped = set()
         for command in self.member.commands:
             dropped = (dropped | set(command["ids"])) - set(command["restore"])

@@ -10,6 +10,7 @@ import pytest
 import structlog
 
 from tests.support.brokered import running, until
+from tests.support.clock import Calendar
 from twinless.daemon import clock
 from twinless.daemon.journal import commands, record
 from twinless.daemon.journal.schema import upgrade
@@ -121,6 +122,17 @@ def test_only_the_last_30_days_are_sent_again_however_often(db, monkeypatch):
         commands.replace_marker(db, f"day {day}")
         assert [command["run"] for command in send(db)] == runs
     assert commands.of_run(db, "old")
+
+
+def test_old_commands_are_dropped_unless_they_wait_or_restore(db, monkeypatch):
+    commit(db, "sent", removal("sent", ["1"]))
+    commit(db, "undo", restore_commands("undo", "job", pl.Series(["1"])))
+    commit(db, "half sent", removal("half sent", ["2"] * 6000))
+    for number, _ in commands.next_due(db, 3):
+        commands.note_sent(db, number)
+    Calendar(monkeypatch).wait(31)
+    commands.drop_old(db)
+    assert [len(commands.of_run(db, run)) for run in ("sent", "undo", "half sent")] == [0, 1, 2]
 
 
 def test_a_command_that_waited_in_version_1_is_still_due(tmp_path):

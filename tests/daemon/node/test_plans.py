@@ -11,8 +11,8 @@ import pytest_asyncio
 from tests.support.clock import Calendar
 from tests.support.federation import federation
 from tests.support.threads import Threads
+from twinless.daemon.api.records import commands_of
 from twinless.daemon.journal.explain import explain
-from twinless.daemon.journal.history import commands_of
 from twinless.daemon.runs import alone
 from twinless.daemon.settings.config import Job as Settings
 from twinless.protocol.errors import Reason
@@ -96,7 +96,7 @@ async def test_rows_go_once_they_are_approved_and_new_ones_wait(net):
     report = await job.run(requested_by="nightly")
     assert (report.summary.removed, job.bank.pairs(report, "plan")) == (2, {"5": "1"})
     assert job.rows() == job.kept() == "125"
-    (command,) = commands_of(job.shop.config.state, report.run)
+    (command,) = commands_of(job.shop.config, report.run)
     assert (command.ids, command.kept_ids) == (["3", "4"], ["1", "2"])
     (row,) = explain(job.shop.config.state, ["4"], job.name)
     assert (row.run, row.kept_id, row.leader, row.approval.who) == (report.run, "2", "bank", "dpo")
@@ -235,6 +235,25 @@ async def test_max_removed_counts_the_new_rows_of_30_days(net, calendar):
     assert (await job.run()).summary.removed == 60
 
 
+async def test_after_30_days_a_runs_commands_are_those_of_its_rows_on_the_record(net, calendar):
+    def listed(report):
+        return [(it.ids, it.kept_ids) for it in commands_of(job.bank.config, report.run)]
+
+    job = Job(net, "aab")
+    first, repeat = await job.run(), await job.run()
+    job.export("aabb")
+    second = await job.run()
+    assert listed(first) == listed(repeat) == [(["2"], ["1"])]
+    assert listed(second) == [(["2", "4"], ["1", "3"])]
+    calendar.wait(31)
+    recent = await job.run()
+    assert (listed(first), listed(repeat)) == ([(["2"], ["1"])], [])
+    assert listed(second) == [(["4"], ["3"])]
+    assert listed(recent) == [(["2", "4"], ["1", "3"])]
+    await job.bank.undo(first)
+    assert listed(first) == []
+
+
 async def test_twenty_rows_may_go_from_a_small_table(net):
     assert (await Job(net, "a" * 21, max_removed=None).run()).summary.removed == 20
     assert (await Job(net, "a" * 22, max_removed=None).run()).failure.reason is Reason.REFUSED
@@ -287,9 +306,9 @@ async def test_an_undo_waits_for_every_party_that_approves(net, calendar):
     undo = await job.shop.undo(removal, ids=["2"])
     assert (undo.summary.restored, job.rows(), job.kept(), job.kept(job.shop)) == (1, *["123"] * 3)
     for member in net:
-        (command,) = commands_of(member.config.state, undo.run)
+        (command,) = commands_of(member.config, undo.run)
         assert (command.restore, command.ids) == (["2"], [])
-        assert commands_of(member.config.state, removal.run)[0].ids == ["4"]
+        assert commands_of(member.config, removal.run)[0].ids == ["4"]
         assert member.report(removal.run).undone_rows == 1
         assert explain(member.config.state, ["2"], job.name)[0].undone.party == "shop"
     assert (await job.shop.undo(removal, ids=["2"])).failure.bad_input
@@ -332,7 +351,7 @@ async def test_an_undo_alone_restores_one_party(net):
         "1",
     )
     assert explain(job.shop.config.state, ["2"], job.name)[0].undone.requested_by == "ops"
-    assert commands_of(job.shop.config.state, report.run)[0].restore == ["2"]
+    assert commands_of(job.shop.config, report.run)[0].restore == ["2"]
 
 
 async def test_an_undo_fails_if_some_rows_have_left_the_archive(net):
