@@ -256,7 +256,11 @@ class MySQL(Database):
         ]
 
     def delete(self, statement: sa.Delete) -> int:
-        """A key in another database may be hidden from the account. It must not cascade."""
+        """A key in another database may be hidden from the account. Let it forbid the delete,
+        but not cascade: `undo` could not bring those rows back."""
+        self.run("SAVEPOINT keys_checked")
+        super().delete(statement)
+        self.run("ROLLBACK TO SAVEPOINT keys_checked")
         self.run("SET foreign_key_checks = 0")
         deleted = super().delete(statement)
         self.run("SET foreign_key_checks = 1")

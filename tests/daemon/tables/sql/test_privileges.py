@@ -161,14 +161,27 @@ def test_grants_are_read_as_the_server_means_them(lines, expected):
     assert granted([f"{line} TO `me`@`%`" for line in lines], "SELECT", "my_db", "t") == expected
 
 
-def test_mariadb_loses_nothing_to_a_key_that_it_hides(mariadb, mariadb_url, tmp_path):
-    name, other = create_people(mariadb_url).rpartition("/")[2], fresh_database(mariadb)
+def add_hidden_orders(server, url, action):
+    name, other = create_people(url).rpartition("/")[2], fresh_database(server)
     execute(
         other,
         "CREATE TABLE orders (person INT,"
-        f" FOREIGN KEY (person) REFERENCES {name}.people (id) ON DELETE CASCADE)",
+        f" FOREIGN KEY (person) REFERENCES {name}.people (id) {action})",
         "INSERT INTO orders VALUES (3)",
     )
+    return other
+
+
+def test_a_key_that_mariadb_hides_still_forbids_the_delete(mariadb, mariadb_url, tmp_path):
+    add_hidden_orders(mariadb, mariadb_url, "ON DELETE RESTRICT")
+    with pytest.raises(TwinlessError, match="a foreign key forbids it"):
+        delete(account_of_the_manual(mariadb_url), tmp_path)
+    assert ids(mariadb_url) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("action", ["ON DELETE CASCADE", "ON DELETE SET NULL"])
+def test_mariadb_loses_nothing_to_a_key_that_it_hides(mariadb, mariadb_url, tmp_path, action):
+    other = add_hidden_orders(mariadb, mariadb_url, action)
     delete(account_of_the_manual(mariadb_url), tmp_path)
     assert (ids(mariadb_url), rows(other, "orders")) == ([1, 2, 5], [(3,)])
 
