@@ -9,7 +9,7 @@ from twinless.daemon import clock
 from twinless.daemon.control.asking import Id, current_user, id_texts
 from twinless.daemon.control.messages import RemovalCommand
 from twinless.daemon.journal import commands, history, record
-from twinless.daemon.journal.access import exists, visit
+from twinless.daemon.journal.access import exists, open_journal
 from twinless.daemon.journal.explain import RemovedRow, explain
 from twinless.daemon.journal.lock import daemon_is_running
 from twinless.daemon.report import Report, Summary, new_run_id
@@ -39,14 +39,15 @@ def is_partly_undone(state: Path, report: Report) -> bool:
     """Whether undos have restored some of the run's rows, and not all."""
     if not (report.undone and report.summary) or report.undone_rows >= report.summary.removed:
         return False
-    with visit(state) as database:  # `removed` also counts rows that earlier runs had removed
+    # `removed` also counts rows that earlier runs had removed.
+    with open_journal(state) as database:
         return bool(record.ids_of_run(database, report.run))
 
 
 def commands_of(config: Config, name: str) -> list[RemovalCommand]:
     """A run's commands again, less the IDs that have been restored since."""
     report = history.look_up(config.state, name)
-    with visit(config.state) as database:
+    with open_journal(config.state) as database:
         if stored := commands.of_run(database, report.run):
             return stored
         pairs = record.pairs_of_run(database, report.run)

@@ -11,14 +11,14 @@ from twinless.daemon.journal.stored import (
     FILE_NAME,
     JOURNAL_VERSION,
     connect,
-    explained,
+    journal_errors,
     version_of,
 )
 
 
 def exists(state: Path) -> bool:
     """Whether a daemon has made a journal here."""
-    with explained(state):
+    with journal_errors(state):
         if not (state / FILE_NAME).exists():
             return False
         with closing(connect(state)) as database:
@@ -26,9 +26,9 @@ def exists(state: Path) -> bool:
 
 
 @contextmanager
-def visit(state: Path) -> Iterator[sqlite3.Connection]:
+def open_journal(state: Path) -> Iterator[sqlite3.Connection]:
     """One transaction on a journal that `exists`."""
-    with explained(state), closing(connect(state, create=False)) as database:
+    with journal_errors(state), closing(connect(state, create=False)) as database:
         if version_of(database) < JOURNAL_VERSION:
             with claim(state):  # not under an older daemon
                 upgrade(database, state)

@@ -14,7 +14,7 @@ from twinless.daemon.control.messages import RemovalCommand, RowId
 from twinless.daemon.journal.record import sharing
 
 # Two tables, because SQLite writes a whole row again to change one column of it.
-_TABLES = (
+SCHEMA = (
     "CREATE TABLE commands (run TEXT NOT NULL, part INTEGER NOT NULL, job TEXT NOT NULL, "
     "restores INTEGER NOT NULL, command BLOB NOT NULL, PRIMARY KEY (run, part))",
     "CREATE INDEX restore_commands ON commands (job) WHERE restores",
@@ -26,24 +26,14 @@ _TABLES = (
 _RELEASED = "deliveries JOIN commands USING (run, part)"
 
 
-def create_tables(db: sqlite3.Connection) -> None:
-    """Takes over the commands that wait in the outbox of a journal of version 1."""
-    for statement in _TABLES:
-        db.execute(statement)
-    for (json,) in db.execute("SELECT command FROM outbox").fetchall():
-        _add(db, RemovalCommand.model_validate_json(json))
-    db.execute("INSERT INTO deliveries (number, run, part) SELECT rowid, run, part FROM outbox")
-    db.execute("DROP TABLE outbox")
-
-
 def stage(db: sqlite3.Connection, run: str, commands: Iterable[RemovalCommand]) -> None:
     """Replaces whatever an earlier attempt has staged for the run."""
     discard(db, run)
     for command in commands:
-        _add(db, command)
+        add(db, command)
 
 
-def _add(db: sqlite3.Connection, command: RemovalCommand) -> None:
+def add(db: sqlite3.Connection, command: RemovalCommand) -> None:
     json = command.model_dump_json().encode()
     values = command.run, command.part, command.job, bool(command.restore), json
     db.execute("INSERT OR IGNORE INTO commands VALUES (?, ?, ?, ?, ?)", values)

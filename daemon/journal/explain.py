@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from twinless.daemon import clock
 from twinless.daemon.control.messages import RowId
-from twinless.daemon.journal import consent, record
-from twinless.daemon.journal.access import exists, visit
+from twinless.daemon.journal import plans, record
+from twinless.daemon.journal.access import exists, open_journal
 from twinless.daemon.journal.stored import entries
 from twinless.daemon.report import Approval
 from twinless.daemon.tables.spec import ID_JOINER
@@ -50,7 +50,7 @@ def explain(state: Path, spellings: Sequence[str], job: str | None = None) -> li
     if not exists(state):
         return []
     hashes = memoryview(record.hash_ids(text.encode() for text in spellings)).cast("q").tolist()
-    with visit(state) as database:
+    with open_journal(state) as database:
         jobs = None if job is None else record.sharing(database, job)
         rows = database.execute(
             "SELECT id, kept_id, done.run, done.job, done.committed, approval, undo.run, "
@@ -87,7 +87,7 @@ def explain(state: Path, spellings: Sequence[str], job: str | None = None) -> li
                     leader=leader,
                     requested_by=requested_by,
                     deleted=deleted,
-                    approval=consent.approval(database, approval) if approval else None,
+                    approval=plans.approval(database, approval) if approval else None,
                     undone=undone,
                 )
             )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 #: Past this number, the requests that expire first are forgotten.
 MAX_REMEMBERED = 100_000
 
-_TABLES = (
+SCHEMA = (
     "CREATE TABLE requests (key BLOB PRIMARY KEY, expires REAL NOT NULL, content TEXT, run TEXT, "
     "error TEXT)",
     "CREATE INDEX requests_by_expiry ON requests (expires)",
@@ -36,21 +36,6 @@ class Remembered:
 def content_of(action: str, target: str | None, flag: bool, ids_digest: str | None) -> str:
     """What a request asks for. The target is a job or a run; the flag is the action's option."""
     return json.dumps([action, target, flag, ids_digest])
-
-
-def create_tables(db: sqlite3.Connection) -> None:
-    """Call it while the runs are still stored as version 1 wrote them."""
-    for statement in _TABLES:
-        db.execute(statement)
-    earlier = db.execute(
-        "SELECT request_id, json_extract(entry, '$.report.job'), "
-        "json_extract(entry, '$.report.dry_run'), json_extract(entry, '$.ids_digest') "
-        "FROM runs WHERE request_id IS NOT NULL"
-    )
-    db.executemany(
-        "INSERT INTO request_ids VALUES (?, ?, NULL)",
-        [(name, content_of("run", job, bool(dry), ids)) for name, job, dry, ids in earlier],
-    )
 
 
 def recall(db: sqlite3.Connection, key: bytes) -> Remembered | None:

@@ -4,7 +4,16 @@ import shutil
 import sqlite3
 from pathlib import Path
 
-from twinless.daemon.journal import commands, consent, record, requests, transactions, version_1
+from twinless.daemon.journal import (
+    commands,
+    counted,
+    plans,
+    record,
+    requests,
+    transactions,
+    version_1,
+    wishes,
+)
 from twinless.daemon.journal.stored import JOURNAL_VERSION, version_of
 
 _VERSION_1 = (
@@ -36,9 +45,8 @@ def upgrade(database: sqlite3.Connection, state: Path) -> None:
 
 def _to_version_2(database: sqlite3.Connection, state: Path) -> None:
     """Each module of the journal adds its own tables."""
-    requests.create_tables(database)  # first: it reads the runs as version 1 wrote them
-    commands.create_tables(database)
-    for statement in (*transactions.SCHEMA, *record.SCHEMA, *consent.SCHEMA):
-        database.execute(statement)
+    for module in (requests, commands, transactions, record, counted, plans, wishes):
+        for statement in module.SCHEMA:
+            database.execute(statement)
     record.create_key(database)
     version_1.migrate(database, state)

@@ -32,7 +32,7 @@ class Entry(BaseModel):
 
 
 @contextmanager
-def explained(state: Path) -> Iterator[None]:
+def journal_errors(state: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.ProgrammingError:  # not the disk

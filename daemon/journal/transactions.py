@@ -22,7 +22,7 @@ SCHEMA = (
         summary TEXT,    -- set once it is prepared
         moves_latest INTEGER NOT NULL DEFAULT 0,
         promise BLOB,    -- what its source needs to commit
-        kept BLOB        -- ID hashes of the rows on the record that are back in `kept`
+        back_in_kept BLOB  -- ID hashes of the rows on the record that are back in `kept`
     )""",
 )
 
@@ -83,15 +83,15 @@ def prepare(
     )
 
 
-def note_kept(database: sqlite3.Connection, run: str, id_hashes: bytes) -> None:
-    database.execute("UPDATE transactions SET kept = ? WHERE run = ?", (id_hashes, run))
+def note_back_in_kept(database: sqlite3.Connection, run: str, id_hashes: bytes) -> None:
+    database.execute("UPDATE transactions SET back_in_kept = ? WHERE run = ?", (id_hashes, run))
 
 
-def last_kept(database: sqlite3.Connection, job: str) -> bytes:
-    """What the job's newest run gave `note_kept`."""
+def back_in_kept(database: sqlite3.Connection, job: str) -> bytes:
+    """What the job's newest run gave `note_back_in_kept`."""
     row = database.execute(
-        "SELECT kept FROM transactions WHERE job = ? AND committed AND kept IS NOT NULL "
-        "ORDER BY rowid DESC",
+        "SELECT back_in_kept FROM transactions WHERE job = ? AND committed "
+        "AND back_in_kept IS NOT NULL ORDER BY rowid DESC",
         (job,),
     ).fetchone()
     return bytes(row[0]) if row else b""

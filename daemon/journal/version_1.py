@@ -1,4 +1,4 @@
-"""Reads what version 1 stored: its runs, its ledgers, and the promises in its work folders."""
+"""Reads what version 1 stored: runs, outbox, ledgers, and the promises in its work folders."""
 
 import json
 import os
@@ -8,22 +8,29 @@ from pathlib import Path
 from typing import Any
 
 from twinless.daemon.control.messages import RemovalCommand
-from twinless.daemon.journal import commands, transactions
+from twinless.daemon.journal import commands, requests, transactions
 from twinless.daemon.report import Summary
 from twinless.protocol.errors import TwinlessError
 from twinless.protocol.kinds import Kind
 
 
 def migrate(database: sqlite3.Connection, state: Path) -> None:
+    _read_outbox(database)
     for path in sorted(state.glob("ledgers/*/[!.]*"), key=lambda path: path.name):
         database.execute(
             "INSERT OR IGNORE INTO transactions (run, job, committed) VALUES (?, ?, ?)",
             (path.name, path.parent.name, path.stat().st_mtime),
         )
         _read_ledger(database, path.name, path)
-    for run, over, text in database.execute("SELECT run, over, entry FROM runs").fetchall():
+    runs = database.execute("SELECT run, request_id, over, entry FROM runs").fetchall()
+    for run, request_id, over, text in runs:
         entry = json.loads(text)
         report, counts = entry["report"], entry["checkpoint"].pop("tally")
+        if request_id:
+            asked = requests.content_of(
+                "run", report["job"], report["dry_run"], entry["ids_digest"]
+            )
+            database.execute("INSERT INTO request_ids VALUES (?, ?, NULL)", (request_id, asked))
         for part in filter(None, (report, report["summary"])):
             part["kind"] = Kind.DRY_RUN if part.pop("dry_run") else Kind.REMOVE
         report["names_ids"] = report["named_ids"] is not None
@@ -36,6 +43,15 @@ def migrate(database: sqlite3.Connection, state: Path) -> None:
         database.execute("UPDATE runs SET entry = ? WHERE run = ?", (json.dumps(entry), run))
         if not over and entry["checkpoint"]["state"] != "confirming":
             _read_promise(database, entry, counts, state / "work" / run)
+
+
+def _read_outbox(database: sqlite3.Connection) -> None:
+    for (command,) in database.execute("SELECT command FROM outbox").fetchall():
+        commands.add(database, RemovalCommand.model_validate_json(command))
+    database.execute(
+        "INSERT INTO deliveries (number, run, part) SELECT rowid, run, part FROM outbox"
+    )
+    database.execute("DROP TABLE outbox")
 
 
 def _read_ledger(database: sqlite3.Connection, run: str, path: Path) -> None:

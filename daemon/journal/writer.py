@@ -14,8 +14,8 @@ from twinless.daemon.journal.stored import (
     Entry,
     connect,
     entries,
-    explained,
     find,
+    journal_errors,
     row_of,
     save_row,
 )
@@ -32,7 +32,7 @@ class Journal:
         self._state = state
 
     async def __aenter__(self) -> Self:
-        with ExitStack() as stack, explained(self._state):
+        with ExitStack() as stack, journal_errors(self._state):
             self._state.mkdir(parents=True, exist_ok=True)
             self._state.chmod(0o700)
             stack.enter_context(claim(self._state))
@@ -47,7 +47,7 @@ class Journal:
 
     async def _do(self, work: Callable[[sqlite3.Connection], T]) -> T:
         def transaction() -> T:
-            with explained(self._state), self._database as database:
+            with journal_errors(self._state), self._database as database:
                 return work(database)
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, transaction)

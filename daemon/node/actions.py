@@ -2,7 +2,7 @@
 
 from twinless.daemon import clock
 from twinless.daemon.control.messages import Request
-from twinless.daemon.journal import consent
+from twinless.daemon.journal import plans
 from twinless.daemon.journal.stored import Entry
 from twinless.daemon.report import Report, new_run_id
 from twinless.daemon.runs.outcome import require_undoable
@@ -64,7 +64,7 @@ class Actions:
 
     async def approve(self, request: Request) -> str:
         run = (await self._journal.by_name(request.run or "")).report.run
-        await self._journal.transaction(consent.approve, run, request.requested_by, request.revoke)
+        await self._journal.transaction(plans.approve, run, request.requested_by, request.revoke)
         self._services.log.info("approval revoked" if request.revoke else "plan approved", run=run)
         return run
 

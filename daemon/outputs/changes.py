@@ -120,10 +120,11 @@ def still_removed(scope: Scope, record: Record, unexamined: Mask) -> tuple[Posit
     if not len(rows):
         return rows, rows
     with scope.journal() as database:
-        kept = as_hashes(transactions.last_kept(database, scope.report.job))
+        kept = as_hashes(transactions.back_in_kept(database, scope.report.job))
     back = among(record.id_hashes(rows), kept)
     if scope.report.kind is not Kind.UNDO and not scope.report.names_ids:
-        # Another job compares other columns. If its duplicate has gone at a peer, it goes here too.
+        # This job compares other columns, so it may have put back a row that another job removed.
+        # Once that row is no longer common, the other job's removal counts again.
         back &= record.removed_by_this_job(rows)
     back |= np.isin(rows, protected_rows(scope))
     return rows[~back], rows[back]

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from twinless.daemon import clock
-from twinless.daemon.journal import consent, record
+from twinless.daemon.journal import counted, plans, record, wishes
 from twinless.daemon.outputs.protect import protected_rows
 from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes
 from twinless.daemon.outputs.scope import Scope
@@ -22,16 +22,14 @@ DEFAULT_SHARE, DEFAULT_ROWS = 0.1, 20
 
 
 def plan_of(record: Record, pairs: Pairs) -> NDArray[np.int64]:
-    """The pairs as the journal keeps a plan: a row for each, with `consent.PLAN_FIELDS`."""
+    """The pairs as the journal keeps a plan: a row for each, with `plans.FIELDS`."""
     both = np.concatenate(pairs)
     return np.concatenate([record.id_hashes(both), record.row_hashes(both)]).reshape(4, -1).T
 
 
 def _plan_frame(plan: bytes | NDArray[np.int64]) -> pl.DataFrame:
     values = as_hashes(plan) if isinstance(plan, bytes) else plan
-    return pl.DataFrame(
-        values.reshape(-1, 4), dict.fromkeys(consent.PLAN_FIELDS, pl.Int64), orient="row"
-    )
+    return pl.DataFrame(values.reshape(-1, 4), dict.fromkeys(plans.FIELDS, pl.Int64), orient="row")
 
 
 class PartyConsent:
@@ -48,11 +46,11 @@ class PartyConsent:
 
     def allowance(self) -> int:
         with self._scope.journal() as database:
-            named, most_rows = consent.usage(database, self._name, self._run)
+            used, most_rows = counted.usage(database, self._name, self._run)
         rows, share = max(most_rows, self._source.snapshot.rows), self._job.max_removed
         if share is None:
-            return max(max(floor(DEFAULT_SHARE * rows), DEFAULT_ROWS) - named, 0)
-        return max(floor(round(share * rows, 6)) - named, 0)
+            return max(max(floor(DEFAULT_SHARE * rows), DEFAULT_ROWS) - used, 0)
+        return max(floor(round(share * rows, 6)) - used, 0)
 
     def count_new(self, pairs: Pairs) -> int:
         return self._new(pairs)[0]
@@ -61,15 +59,15 @@ class PartyConsent:
         """The count, and the ID hashes of the new rows to remove and of the new twins.
 
         A new twin counts only in a group that has no new row to remove. If it never did, a peer
-        could test the rows that it has paid for against every other row, for nothing.
+        could test rows that are counted already against every other row, with no limit.
         """
         with self._scope.journal() as database:
-            removed, twins = map(as_hashes, consent.named_before(database, self._name, self._run))
+            removed, twins = map(as_hashes, counted.before(database, self._name, self._run))
         rows, kept = map(self._record.id_hashes, pairs)
         new = ~among(rows, removed)
         new_twins = pl.Series(kept[~among(kept, np.append(removed, twins))]).unique().to_numpy()
-        unpaid = ~among(new_twins, kept[new])
-        return int(new.sum() + unpaid.sum()), rows[new], new_twins
+        uncounted = ~among(new_twins, kept[new])
+        return int(new.sum() + uncounted.sum()), rows[new], new_twins
 
     # Twins and pairs
 
@@ -78,13 +76,13 @@ class PartyConsent:
         on_record = self._record.unfit_as_twin(rows)
         ranks = on_record.astype(np.int64)
         with self._scope.journal() as database:
-            plans = [plan for (plan,) in consent.plans(database, self._name, repr(self._job.keep))]
-        if plans:
+            earlier = [plan for (plan,) in plans.of_job(database, self._name, repr(self._job.keep))]
+        if earlier:
             hashes = self._record.id_hashes(rows)
             members = pl.DataFrame({"id_hash": hashes, "group": groups}).with_row_index("place")
             members = members.filter(~on_record)
             twins = members.rename({"id_hash": "kept_hash"})
-            for age, plan in enumerate(plans, 1):
+            for age, plan in enumerate(earlier, 1):
                 waiting = _plan_frame(plan).join(members.drop("place"), on="id_hash")
                 ranks[twins.join(waiting, on=["kept_hash", "group"], how="semi")["place"]] = -age
         return ranks
@@ -93,7 +91,7 @@ class PartyConsent:
         count, rows, twins = self._new(pairs)
         with self._scope.journal() as database:
             size, hashes = self._source.snapshot.rows, (rows.tobytes(), twins.tobytes())
-            consent.add_named(database, self._name, self._run, size, count, *hashes)
+            counted.add(database, self._name, self._run, size, count, *hashes)
         approvals = np.zeros(len(pairs.rows), np.int64)
         not_approved = np.zeros(len(pairs.rows), bool)
         if self._job.needs_approval:
@@ -113,9 +111,9 @@ class PartyConsent:
         )
 
     def _approvals(self, pairs: Pairs) -> NDArray[np.int64]:
-        """For each pair the latest word counts: an approval, its revocation, or an undo."""
+        """For each pair, the number of its approval, unless that was revoked or undone later."""
         with self._scope.journal() as database:
-            decisions = consent.decisions(database, self._name)
+            decisions = plans.decisions(database, self._name)
             undone = record.undone_since(database, self._name, clock.month_ago())
         numbers = np.zeros(len(pairs.rows), np.int64)
         if decisions:
@@ -126,7 +124,7 @@ class PartyConsent:
                 if not decision.revokes:
                     later = restored.filter(pl.col("at") >= decision.at)
                     plan = plan.join(later, on="id_hash", how="anti")
-                places = found.join(plan, on=consent.PLAN_FIELDS, how="semi")["place"]
+                places = found.join(plan, on=plans.FIELDS, how="semi")["place"]
                 numbers[places] = 0 if decision.revokes else decision.number
         return numbers
 
@@ -136,13 +134,13 @@ class PartyConsent:
         undo = Undo(self._scope, self._record)
         wanted = None if ids is None else undo.select(ids).tobytes()
         with self._scope.journal() as database:
-            consent.add_wish(database, self._run, undo.undoes, wanted)
+            wishes.add(database, self._run, undo.undoes, wanted)
         return wanted
 
     def answer_undo(self, wanted: bytes | None) -> tuple[bool, bool]:
         undo = Undo(self._scope, self._record)
         rows = undo.rows(wanted)["id_hash"].to_numpy()
         with self._scope.journal() as database:
-            wishes = consent.wishes(database, undo.undoes)
-        wished = None in wishes or among(rows, as_hashes(b"".join(filter(None, wishes)))).all()
+            asked = wishes.standing(database, undo.undoes)
+        wished = None in asked or among(rows, as_hashes(b"".join(filter(None, asked)))).all()
         return bool(wished or not self._job.needs_approval), len(rows) > 0

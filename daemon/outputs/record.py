@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from twinless.daemon.journal import record
 from twinless.daemon.outputs.scope import Scope
-from twinless.daemon.tables.spec import ID_JOINER
 from twinless.protocol.crypto.hashing import hash_each
 from twinless.protocol.rows.groups import Pairs
 from twinless.protocol.rows.table import Mask, Positions
@@ -141,8 +140,3 @@ class Record:
             texts = cells.select(pl.concat_str(parts, separator=":").cast(pl.Binary)).to_series()
             packed += hash_each(keyed, texts.to_list())
         return as_hashes(bytes(packed))[places]
-
-
-def joined(ids: pl.DataFrame) -> pl.Series:
-    """IDs of one or several columns, each as one text."""
-    return ids.select(pl.concat_str(pl.all(), separator=ID_JOINER)).to_series()

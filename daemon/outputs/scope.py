@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from twinless.daemon.journal.access import visit
+from twinless.daemon.journal.access import open_journal
 from twinless.daemon.report import Report
 from twinless.daemon.settings.config import Job
 from twinless.daemon.tables.base import Source
@@ -22,4 +22,4 @@ class Scope:
 
     def journal(self) -> AbstractContextManager[sqlite3.Connection]:
         """One transaction on the journal."""
-        return visit(self.state)
+        return open_journal(self.state)

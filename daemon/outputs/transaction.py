@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from twinless.daemon.disk import sync_folder, writing_to
-from twinless.daemon.journal import commands, consent, record, transactions
+from twinless.daemon.journal import commands, plans, record, transactions
 from twinless.daemon.journal.stored import entries
 from twinless.daemon.outputs import changes as changes_of
 from twinless.daemon.outputs.changes import Changes
@@ -17,11 +17,12 @@ from twinless.daemon.outputs.commands import removal_commands, restore_commands
 from twinless.daemon.outputs.consent import plan_of
 from twinless.daemon.outputs.folder import OutputFolder
 from twinless.daemon.outputs.html import write_report
-from twinless.daemon.outputs.record import Record, joined
+from twinless.daemon.outputs.record import Record
 from twinless.daemon.outputs.review import Review
 from twinless.daemon.outputs.scope import Scope
 from twinless.daemon.outputs.undo import Restored, Undo
 from twinless.daemon.report import Summary
+from twinless.daemon.tables.ids import joined
 from twinless.protocol.errors import TwinlessError
 from twinless.protocol.rows.table import Mask, Positions
 from twinless.protocol.run.outputs import Removal, Restoration
@@ -91,14 +92,14 @@ class PartyTransaction:
         promise = self._source.prepare(gone.rows, np.unique(gone.twins)) if applies else b""
         with self._scope.journal() as database:
             record.add(database, self._run, removals[record.FIELDS].iter_rows())
-            consent.add_plan(database, self._job, self._run, repr(self._scope.job.keep), plan)
+            plans.add(database, self._job, self._run, repr(self._scope.job.keep), plan)
             commands.stage(
                 database,
                 self._run,
                 removal_commands(self._run, self._job, ids, kept_ids, split=self._split),
             )
             if applies:
-                transactions.note_kept(database, self._run, changes.back_in_kept.tobytes())
+                transactions.note_back_in_kept(database, self._run, changes.back_in_kept.tobytes())
             transactions.prepare(database, changes.summary, promise, moves_latest=full)
 
     def _write_files(

@@ -9,8 +9,9 @@ import polars as pl
 
 from twinless.daemon.journal import record
 from twinless.daemon.journal.stored import entries
-from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes, hash_ids, joined
+from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes, hash_ids
 from twinless.daemon.outputs.scope import Scope
+from twinless.daemon.tables.ids import joined
 from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.rows.table import Positions, RowId
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic_core import to_json
 
 from twinless.daemon import clock
-from twinless.daemon.journal.access import visit
+from twinless.daemon.journal.access import open_journal
 from twinless.daemon.journal.lock import claim
 from twinless.daemon.journal.stored import Entry, entries, save
 from twinless.daemon.report import Report, Summary, new_run_id
@@ -37,7 +37,7 @@ def undo_alone(
 
 def _undo(config: Config, undone: Report, ids: Sequence[RowId] | None, who: str | None) -> Report:
     job = find_job(config, undone.job)
-    with visit(config.state) as database:
+    with open_journal(config.state) as database:
         unfinished = [entry for entry in entries(database, "WHERE NOT over") if entry.report.alone]
     for entry in unfinished:  # an earlier command was killed
         if entry.report.job == undone.job:
@@ -80,7 +80,7 @@ def _move(config: Config, entry: Entry, state: State) -> Entry:
 
 
 def _save(config: Config, entry: Entry) -> Entry:
-    with visit(config.state) as database:
+    with open_journal(config.state) as database:
         save(database, entry)
     return entry
 

@@ -18,6 +18,11 @@ from twinless.protocol.rows.table import Positions, RowId
 _MANTISSA_BITS: dict[type, int] = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
 
 
+def joined(ids: pl.DataFrame) -> pl.Series:
+    """IDs of one or several columns, each as one text."""
+    return ids.select(pl.concat_str(pl.all(), separator=ID_JOINER)).to_series()
+
+
 def canonical(chunk: pl.DataFrame, layout: Layout) -> pl.Series:
     """Each row's ID, or null where it or a part of it is empty. Raises `BadCell`."""
     parts = []

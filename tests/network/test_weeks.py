@@ -17,7 +17,7 @@ from tests.support.clock import Calendar
 from tests.support.federation import eventually, federation
 from tests.support.threads import Threads
 from twinless.daemon.journal import commands
-from twinless.daemon.journal.access import visit
+from twinless.daemon.journal.access import open_journal
 from twinless.daemon.runs.alone import undo_alone
 
 pytestmark = pytest.mark.slow
@@ -48,7 +48,7 @@ class Party:
         """What the reader of commands has taken out, once it has had them all."""
 
         def all_sent():
-            with visit(self.member.config.state) as database:
+            with open_journal(self.member.config.state) as database:
                 return not commands.count_due(database)
 
         await eventually(all_sent)

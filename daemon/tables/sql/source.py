@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from twinless.daemon.tables import ids as row_ids
 from twinless.daemon.tables.columns import resolve
 from twinless.daemon.tables.snapshot import SnapshotSource
-from twinless.daemon.tables.spec import ID_JOINER, TableSpec
+from twinless.daemon.tables.spec import TableSpec
 from twinless.daemon.tables.sql.connect import connect
 from twinless.daemon.tables.sql.database import Database
 from twinless.daemon.tables.sql.deletion import Deletion, check_privileges, require_deletable
@@ -132,7 +132,7 @@ class DatabaseSource(SnapshotSource):
             digest = target.id_digest(archive.table).label(ID_DIGEST)
             found = target.fetch(sa.select(*cells, digest).where(archive.of(run)))
         parts = found.select(texts)
-        written = parts.select(pl.concat_str(pl.all(), separator=ID_JOINER)).to_series()
+        written = row_ids.joined(parts)
         parts.columns = list(self.layout.ids)
         try:
             ids = row_ids.canonical(parts, self.layout)

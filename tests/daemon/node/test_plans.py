@@ -259,7 +259,7 @@ async def test_twenty_rows_may_go_from_a_small_table(net):
     assert (await Job(net, "a" * 22, max_removed=None).run()).failure.reason is Reason.REFUSED
 
 
-async def test_a_row_that_is_paid_for_cannot_be_tested_against_every_other(net):
+async def test_a_row_that_is_counted_already_cannot_be_tested_against_every_other(net):
     job = Job(net, "aaaaaaaaaa", shop={"max_removed": 0.2})
     outcomes = []
     for twin in range(3):
