@@ -36,6 +36,8 @@ def migrate(database: sqlite3.Connection, state: Path) -> None:
         report["names_ids"] = report["named_ids"] is not None
         if summary := report["summary"]:
             summary["deleted"] = bool(entry.get("deletes_from")) and summary["kind"] == Kind.REMOVE
+        if (abort := entry["checkpoint"]["abort"]) and abort["term"] == "bags":
+            abort["term"] = "shared bags"
         if counts:
             known = {"declared": counts["declared"], "common": counts["common"]}
             entry["checkpoint"]["counts"] = known

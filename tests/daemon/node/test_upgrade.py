@@ -86,6 +86,17 @@ async def test_the_history_reads_without_a_daemon(net):
     assert not (state / "ledgers").exists()
 
 
+@pytest.mark.parametrize(
+    "term", ["parties", "match", "method", "align", "bags", "cleaning", "wire version"]
+)
+def test_a_run_that_failed_on_any_term_reads(tmp_path, term):
+    stored = (Path(__file__).parents[1] / "journal-v1.sql").read_text()
+    assert '"term":null' in stored
+    with closing(sqlite3.connect(tmp_path / "journal.db")) as database:
+        database.executescript(stored.replace('"term":null', f'"term":"{term}"'))
+    assert [it.status for it in history(tmp_path)] == ["running", "failed", "done"]
+
+
 async def test_a_run_in_doubt_commits_and_can_be_undone(net):
     bank, shop = await start(net)
     report = await bank.outcome(look_up(bank.config.state, "in-doubt").run)
