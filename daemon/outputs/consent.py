@@ -55,6 +55,12 @@ class PartyConsent:
     def count_new(self, pairs: Pairs) -> int:
         return self._new(pairs)[0]
 
+    def use_allowance(self, pairs: Pairs) -> None:
+        count, rows, twins = self._new(pairs)
+        with self._scope.journal() as database:
+            size, hashes = self._source.snapshot.rows, (rows.tobytes(), twins.tobytes())
+            counted.add(database, self._name, self._run, size, count, *hashes)
+
     def _new(self, pairs: Pairs) -> tuple[int, Hashes, Hashes]:
         """The count, and the ID hashes of the new rows to remove and of the new twins.
 
@@ -87,11 +93,7 @@ class PartyConsent:
                 ranks[twins.join(waiting, on=["kept_hash", "group"], how="semi")["place"]] = -age
         return ranks
 
-    def accept(self, pairs: Pairs) -> Holds:
-        count, rows, twins = self._new(pairs)
-        with self._scope.journal() as database:
-            size, hashes = self._source.snapshot.rows, (rows.tobytes(), twins.tobytes())
-            counted.add(database, self._name, self._run, size, count, *hashes)
+    def holds(self, pairs: Pairs) -> Holds:
         approvals = np.zeros(len(pairs.rows), np.int64)
         not_approved = np.zeros(len(pairs.rows), bool)
         if self._job.needs_approval:

@@ -190,8 +190,11 @@ class RunData:
     def count_new(self, pairs: Pairs) -> int:
         return self.consent.count_new(pairs.among(self.id_set.common))
 
-    def accept(self, pairs: Pairs) -> Holds:
-        return self.consent.accept(pairs.among(self.id_set.common))
+    def use_allowance(self, pairs: Pairs) -> None:
+        self.consent.use_allowance(pairs.among(self.id_set.common))
+
+    def holds(self, pairs: Pairs) -> Holds:
+        return self.consent.holds(pairs.among(self.id_set.common))
 
     # Undoing
 

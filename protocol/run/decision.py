@@ -96,7 +96,10 @@ def propose(params: RunParams, batches: int, common: int) -> Script[Agreement]:
         allowances[follower] = (yield from receive(follower, Allowance)).rows
     count = len(pairs.rows)
     check_new_rows((yield from on_table(RunData.count_new, pairs)), allowances, count, common)
-    holds = yield from on_table(RunData.accept, pairs)  # counted before any follower sees them
+    holds = yield from on_table(RunData.holds, pairs)
+    # Before any follower sees the pairs, but after all that can fail here: the journal keeps their
+    # hashes, so the followers must count them too.
+    yield from on_table(RunData.use_allowance, pairs)
     packed, held = pairs.pack(), {parties.me: holds.any}
     for follower in parties.followers:
         yield from _send(follower, PairList, packed)
@@ -123,7 +126,8 @@ def check(params: RunParams, common: int) -> Script[Agreement]:
     allowance = yield from on_table(RunData.allowance)  # another run may have used some since
     count, new = len(pairs.rows), (yield from on_table(RunData.count_new, pairs))
     check_new_rows(new, {parties.me: allowance}, count, common)
-    holds = yield from on_table(RunData.accept, pairs)
+    yield from on_table(RunData.use_allowance, pairs)
+    holds = yield from on_table(RunData.holds, pairs)
     yield from _send(leader, HeldBack, pack_bits(holds.any))
     bits = count * len(parties.names)
     masks = unpack_bits(leader, (yield from _get(leader, HeldBack, bits)), bits)

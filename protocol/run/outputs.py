@@ -75,8 +75,11 @@ class Consent(Protocol):
     def rank_twins(self, rows: Positions, groups: Positions) -> NDArray[np.int64]:
         """At the leader: of the `rows` in one group, one with the lowest rank must stay."""
 
-    def accept(self, pairs: Pairs) -> Holds:
-        """Count `pairs` against the limit, whatever becomes of the run, and look at each."""
+    def use_allowance(self, pairs: Pairs) -> None:
+        """Count `pairs` against the limit, whatever becomes of the run."""
+
+    def holds(self, pairs: Pairs) -> Holds:
+        """Raises if this party could not remove rows at all."""
 
     def wish_undo(self, ids: Sequence[RowId] | None) -> bytes | None:
         """Note that this party asks for the undo. Returns hashes of `ids`; None means all rows."""

@@ -60,7 +60,7 @@ def a_cancelled_undo_changes_nothing():
 def two_jobs_keep_a_row_of_each_group():
     world = World(usual_tables(2), apply="files")
     stories.add_second_job(world, "lead")
-    world.leader.slow[RunData.accept] = 1
+    world.leader.slow[RunData.use_allowance] = 1
     stories.run_both_jobs(world)
 
 

@@ -12,6 +12,8 @@ from tests.support.clock import Calendar
 from tests.support.federation import federation
 from tests.support.threads import Threads
 from twinless.daemon.api.records import commands_of
+from twinless.daemon.journal import counted
+from twinless.daemon.journal.access import open_journal
 from twinless.daemon.journal.explain import explain
 from twinless.daemon.runs import alone
 from twinless.daemon.settings.config import Job as Settings
@@ -268,6 +270,14 @@ async def test_a_row_that_is_counted_already_cannot_be_tested_against_every_othe
         job.bank.export(job.name, guess)
         outcomes.append((await job.run(dry_run=True)).status)
     assert outcomes == ["done", "done", "failed"]
+
+
+async def test_a_leader_that_fails_before_it_sends_the_pairs_keeps_no_trace_of_them(net):
+    job = Job(net, "aa", deletes=True, leader="shop")
+    job.sql("CREATE TRIGGER unlisted AFTER DELETE ON t BEGIN SELECT 1; END")
+    assert "unlisted" in (await job.shop.run(job.name, dry_run=True)).failure.text
+    with open_journal(job.shop.config.state) as database:
+        assert counted.before(database, job.name, "") == (b"", b"")
 
 
 async def test_only_a_full_run_moves_latest(net):
