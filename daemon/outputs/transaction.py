@@ -77,14 +77,15 @@ class PartyTransaction:
         written = self._source.written_ids(gone.rows), self._source.written_ids(gone.twins)
         self._write_files(changes, written)
         ids, kept_ids = map(joined, written)
-        # A pair is recorded if it is new to this job, and whenever its row is deleted.
+        # A pair is recorded if it or its approval is new to this job, or if its row is deleted.
         deleted, pairs = changes.summary.deleted, self._record.describe(gone)
+        approvals = pl.Series(changes.approvals[~changes.planned])
         removals = pairs.with_columns(
             id=ids,
             kept_id=kept_ids,
-            approval=changes.approvals[~changes.planned],
+            approval=approvals,
             repeats=self._record.has(gone.rows) & (not deleted),
-        ).filter(pairs["approval"].is_null() | deleted)
+        ).filter((pairs["approval"].fill_null(-1) < approvals) | deleted)
         plan = plan_of(self._record, changes.pairs.where(changes.planned)).tobytes()
         applies = changes.removed is not None
         full = applies and not self._scope.report.names_ids

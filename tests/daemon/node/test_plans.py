@@ -441,6 +441,15 @@ async def test_a_removed_row_needs_a_new_approval_for_a_new_twin_only(net, calen
     assert (job.kept(job.shop), job.shop.commanded(report)) == ("123", [])
 
 
+async def test_the_approval_of_a_row_that_was_on_the_record_lasts(net, calendar):
+    job = Job(net, "aa")
+    await job.run()
+    job.shop.change(job.name, approve=True)
+    await job.remove()
+    calendar.wait(31)
+    assert (await job.run()).summary.removed == 1
+
+
 async def test_a_row_that_changes_and_is_removed_again_stays_removed(net):
     job = Job(net, "aa", shop={"approve": False}, deletes=True)
     await job.run()
