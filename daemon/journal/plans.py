@@ -47,8 +47,14 @@ def add(database: sqlite3.Connection, job: str, run: str, keep: str, pairs: byte
 
 
 def of_job(database: sqlite3.Connection, job: str, keep: str) -> sqlite3.Cursor:
-    """Oldest first: the pairs of each plan that the job made under this keep rule."""
-    query = "SELECT pairs FROM plans WHERE job = ? AND keep = ? ORDER BY rowid"
+    """The pairs of each plan that the job made under this keep rule, oldest first.
+
+    Plans on named IDs come before all others, since they saw only a part of each group.
+    """
+    query = (
+        "SELECT pairs FROM plans JOIN runs USING (run) WHERE job = ? AND keep = ? "
+        "ORDER BY json_extract(entry, '$.report.names_ids') DESC, plans.rowid"
+    )
     return database.execute(query, (job, keep))
 
 

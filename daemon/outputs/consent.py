@@ -78,7 +78,7 @@ class PartyConsent:
     # Twins and pairs
 
     def rank_twins(self, rows: Positions, groups: Positions) -> NDArray[np.int64]:
-        """Rows on the record come last, and twins of waiting plans first, the newest foremost."""
+        """The twin of a waiting plan ranks first, and a row on the record last."""
         on_record = self._record.unfit_as_twin(rows)
         ranks = on_record.astype(np.int64)
         with self._scope.journal() as database:
@@ -88,9 +88,9 @@ class PartyConsent:
             members = pl.DataFrame({"id_hash": hashes, "group": groups}).with_row_index("place")
             members = members.filter(~on_record)
             twins = members.rename({"id_hash": "kept_hash"})
-            for age, plan in enumerate(earlier, 1):
+            for number, plan in enumerate(earlier, 1):  # a later plan wins
                 waiting = _plan_frame(plan).join(members.drop("place"), on="id_hash")
-                ranks[twins.join(waiting, on=["kept_hash", "group"], how="semi")["place"]] = -age
+                ranks[twins.join(waiting, on=["kept_hash", "group"], how="semi")["place"]] = -number
         return ranks
 
     def holds(self, pairs: Pairs) -> Holds:

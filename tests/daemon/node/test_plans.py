@@ -152,6 +152,13 @@ async def test_a_plans_twin_stays_the_twin_until_the_keep_rule_changes(net):
     assert job.bank.pairs(await job.run(), "plan") == {"2": "1", "3": "1"}
 
 
+async def test_a_dry_run_on_named_ids_does_not_change_a_plans_twin(net):
+    job = Job(net, "aaa", deletes=True)
+    await job.shop.approve(await job.run())
+    await job.run(ids=["2", "3"], dry_run=True)
+    assert job.bank.pairs(await job.run()) == {"2": "1", "3": "1"}
+
+
 async def test_a_row_on_the_record_is_never_kept_while_its_group_has_another(net):
     job = Job(net, "aa")
     await job.run()
