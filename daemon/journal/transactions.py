@@ -91,7 +91,7 @@ def back_in_kept(database: sqlite3.Connection, job: str) -> bytes:
     """What the job's newest run gave `note_back_in_kept`."""
     row = database.execute(
         "SELECT back_in_kept FROM transactions WHERE job = ? AND committed "
-        "AND back_in_kept IS NOT NULL ORDER BY rowid DESC",
+        "AND back_in_kept IS NOT NULL",
         (job,),
     ).fetchone()
     return bytes(row[0]) if row else b""
@@ -102,6 +102,12 @@ def commit(database: sqlite3.Connection, summary: Summary) -> None:
     database.execute(
         "UPDATE transactions SET committed = ?, summary = ?, promise = NULL WHERE run = ?",
         (now.timestamp(), summary.model_dump_json(), summary.run),
+    )
+    database.execute(  # only the newest is read
+        "UPDATE transactions SET back_in_kept = NULL WHERE job = :job AND run != :run AND "
+        "back_in_kept IS NOT NULL AND "
+        "(SELECT back_in_kept IS NOT NULL FROM transactions WHERE run = :run)",
+        {"job": summary.job, "run": summary.run},
     )
     commands.release(database, summary.run)
     commands.drop_old(database)

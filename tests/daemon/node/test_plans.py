@@ -436,6 +436,9 @@ async def test_a_peers_empty_export_does_not_remove_a_row_that_is_back_in_kept(n
     job.shop.config.jobs[job.name].path.write_text("id,x\n")
     for _ in range(2):
         assert (await job.run()).status == "done" and job.kept() == "12"
+    with open_journal(job.bank.config.state) as database:
+        query = "SELECT count(back_in_kept) FROM transactions WHERE job = ?"
+        assert database.execute(query, (job.name,)).fetchone() == (1,)
 
 
 async def test_a_removed_row_needs_a_new_approval_for_a_new_twin_only(net, calendar):
