@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from twinless.daemon.journal import transactions
-from twinless.daemon.outputs.protect import protected_rows
 from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes
 from twinless.daemon.outputs.scope import Scope
 from twinless.daemon.report import HeldBack, SettingsUsed, Summary
@@ -42,7 +41,7 @@ def of_removal(scope: Scope, record: Record, removal: Removal, common: Positions
     gone, holds = pairs.rows[~planned], removal.holds
     is_common = _mask(scope, common)
     kept_common = np.flatnonzero(is_common & ~_mask(scope, gone))
-    still, still_kept = still_removed(scope, record, ~is_common)
+    still, still_kept = still_removed(scope, record, ~is_common, removal.protected_rows)
     back = kept_common[record.has(kept_common)]
     removed, sizes = len(pairs.rows if dry_run else gone), group_sizes(pairs)
     summary = _summary(
@@ -110,7 +109,9 @@ def _nothing_to_restore(scope: Scope) -> str:
     )
 
 
-def still_removed(scope: Scope, record: Record, unexamined: Mask) -> tuple[Positions, Positions]:
+def still_removed(
+    scope: Scope, record: Record, unexamined: Mask, protected: Positions
+) -> tuple[Positions, Positions]:
     """Of the rows on the record that this run did not examine: those that stay in `removed`, and
     those that stay in `kept` because an earlier run put them back there.
 
@@ -126,7 +127,7 @@ def still_removed(scope: Scope, record: Record, unexamined: Mask) -> tuple[Posit
         # This job compares other columns, so it may have put back a row that another job removed.
         # Once that row is no longer common, the other job's removal counts again.
         back &= record.removed_by_this_job(rows)
-    back |= np.isin(rows, protected_rows(scope))
+    back |= np.isin(rows, protected)
     return rows[~back], rows[back]
 
 

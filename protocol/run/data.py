@@ -219,7 +219,8 @@ class RunData:
 
     def prepare_removal(self, removal: Removal) -> None:
         common = self.id_set.common
-        self.output.prepare(replace(removal, pairs=removal.pairs.among(common)), common)
+        pairs, protected = removal.pairs.among(common), np.flatnonzero(self._protected)
+        self.output.prepare(replace(removal, pairs=pairs, protected_rows=protected), common)
 
     def prepare_undo(self, restoration: Restoration) -> None:
         common = self.id_set.common if restoration.aligned else np.zeros(0, np.int64)

@@ -15,6 +15,7 @@ from twinless.daemon.api.records import commands_of
 from twinless.daemon.journal import counted
 from twinless.daemon.journal.access import open_journal
 from twinless.daemon.journal.explain import explain
+from twinless.daemon.outputs.consent import PartyConsent
 from twinless.daemon.runs import alone
 from twinless.daemon.settings.config import Job as Settings
 from twinless.protocol.errors import Reason
@@ -222,6 +223,21 @@ async def test_blank_and_protected_rows_never_match(net):
     protect.unlink()
     assert (await job.run()).failure.reason is Reason.INPUT
     assert "protect.txt" in job.theirs.failure.text
+
+
+async def test_a_run_goes_by_the_protect_file_as_it_was_at_its_start(net, monkeypatch):
+    def emptying(*args):
+        protect.write_text("")
+        return holds(*args)
+
+    protect, holds = net["bank"].folder / "protect.txt", PartyConsent.holds
+    job = Job(net, "aa")
+    await job.run()
+    protect.write_text("2")
+    job.bank.change(job.name, protect=protect)
+    job.shop.export(job.name, table("a"))
+    monkeypatch.setattr(PartyConsent, "holds", emptying)
+    assert (await job.run()).status == "done" and job.kept() == "12"
 
 
 async def test_max_removed_counts_the_new_rows_of_30_days(net, calendar):
