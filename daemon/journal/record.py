@@ -103,6 +103,16 @@ def pairs_of_run(database: sqlite3.Connection, run: str) -> list[tuple[str, str]
     ).fetchall()
 
 
+def restored_later(database: sqlite3.Connection, job: str, run: str) -> list[int]:
+    """The ID hashes of the rows that runs after `run` have removed, and undos have restored."""
+    rows = database.execute(
+        f"SELECT id_hash FROM removals WHERE undone_by IS NOT NULL AND NOT repeats AND {_OF_JOBS} "
+        f"AND rowid > (SELECT max(rowid) FROM removals WHERE run = :run)",
+        {"jobs": json.dumps(sharing(database, job)), "run": run},
+    )
+    return [id_hash for (id_hash,) in rows]
+
+
 def mark_undone(
     database: sqlite3.Connection, job: str, run: str, undo: str, id_hashes: list[int]
 ) -> None:

@@ -41,7 +41,11 @@ class Undo:
     @cached_property
     def _archived(self) -> pl.DataFrame:
         archived = self._source.archived(self.undoes)
-        return archived.with_columns(id_hash=hash_ids(archived["id"]))
+        archived = archived.with_columns(id_hash=hash_ids(archived["id"]))
+        # A deleted row may be entered and deleted again. If that newer row is back, it stays.
+        with self._scope.journal() as database:
+            back = record.restored_later(database, self._scope.report.job, self.undoes)
+        return archived.filter(~among(archived["id_hash"].to_numpy(), np.array(back, np.int64)))
 
     def rows(self, wanted: bytes | None) -> pl.DataFrame:
         """The ID hash and the written ID of the run's rows, by the record or by the archive."""

@@ -355,6 +355,18 @@ async def test_an_undo_ends_the_approval(net):
     assert job.rows() == "1"
 
 
+async def test_both_runs_that_deleted_one_id_can_be_undone(net):
+    job = Job(net, "abab", deletes=True)
+    first = await job.remove()
+    job.sql("INSERT INTO t VALUES (3, 'a ')")
+    job.shop.change(job.name, approve=False)
+    second = await job.run()
+    for removal in (second, first):
+        await job.bank.outcome((await job.shop.undo(removal)).run)
+    assert job.rows() == job.kept() == job.kept(job.shop) == "1234"
+    assert job.sql("SELECT x FROM t WHERE id = 3") == [("a ",)]
+
+
 async def test_an_undo_that_one_party_cannot_make_changes_nothing_anywhere(net):
     job = Job(net, "aa", shop={"approve": False}, deletes=True)
     removal = await job.run()
