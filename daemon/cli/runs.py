@@ -94,7 +94,8 @@ def cancel(
     with no_further_json():
         confirm_cancelled(report)
     if not as_json:
-        say(f"Run {report.run} is stopped. Nothing was removed{' here' if force else ''}.")
+        changed = "restored" if report.undoes else "removed"
+        say(f"Run {report.run} is stopped. Nothing was {changed}{' here' if force else ''}.")
 
 
 def removals(

@@ -22,7 +22,7 @@ def add(database: sqlite3.Connection, undo: str, run: str, ids: bytes | None) ->
 def standing(database: sqlite3.Connection, run: str) -> list[bytes | None]:
     """The rows of `run` that this party has asked to restore in the last 30 days.
 
-    Cancelling an undo takes its wish back.
+    An undo that was cancelled does not count.
     """
     query = (
         "SELECT ids FROM undo_wishes wish JOIN runs ON runs.run = undo WHERE wish.run = ? "

@@ -347,6 +347,20 @@ async def test_an_undo_waits_for_every_party_that_approves(net, calendar):
     assert (await job.shop.undo(removal, ids=["2"])).failure.bad_input
 
 
+async def test_an_undo_that_waits_can_be_cancelled_until_it_is_made(net):
+    job = Job(net, "aa", {"approve": True}, deletes=True)
+    await job.bank.approve(await job.run())
+    removal = await job.remove()
+    waiting = [await job.shop.undo(removal) for _ in range(2)][-1]
+    cancelled = await job.shop.ask(action="cancel", run=waiting.run)
+    assert cancelled.report.failure.reason is Reason.CANCELLED
+    waiting = await job.bank.undo(removal)
+    assert (waiting.summary.awaiting_at, job.rows()) == (["shop"], "1")
+    await job.bank.outcome((await job.shop.undo(removal)).run)
+    too_late = await job.bank.ask(action="cancel", run=waiting.run)
+    assert (too_late.report.status, job.rows()) == ("done", "12")
+
+
 async def test_an_undo_ends_the_approval(net):
     job = Job(net, "aa", deletes=True)
     await job.shop.undo(await job.remove())
