@@ -41,7 +41,7 @@ def _of_result(review: Review) -> Iterator[Disclosure]:
         yield f"Which rows are duplicates ({found:,}), and which row each one matches", job.parties
         if summary.leader == me:
             yield f"Which row of each group stays, which hints at {me}'s keep rule", job.parties
-        yield f"Which duplicates {me} held back, if any, but not why", job.parties
+        yield f"Which duplicates {me} held back, if any; no reason was sent", job.parties
     else:
         yield "That the run found no duplicates", job.parties
 
