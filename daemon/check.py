@@ -12,12 +12,12 @@ from twinless.daemon.broker.address import shared_address
 from twinless.daemon.broker.client import BrokerClient
 from twinless.daemon.broker.probe import probe_broker
 from twinless.daemon.control.asking import check_request, last_reply
-from twinless.daemon.control.id_list import read_id_file
 from twinless.daemon.control.messages import PeerFinding
 from twinless.daemon.disk import require_writable
 from twinless.daemon.journal.history import history
 from twinless.daemon.journal.lock import daemon_is_running
 from twinless.daemon.node.serve import ask_peers
+from twinless.daemon.outputs.protect import ProtectList
 from twinless.daemon.runs.terms import terms_of
 from twinless.daemon.safe_errors import explain
 from twinless.daemon.settings.config import Config, Job
@@ -135,12 +135,12 @@ def _source_findings(path: Path, name: str) -> list[Finding]:
 def _try_protect(name: str, path: Path, job: Job, source: Source) -> Finding:
     subject = f"protect of {name}"
     try:
-        listed = source.canonical_ids(read_id_file(path, job.id_columns)).unique()
+        listed = ProtectList(job, source)
+        found, unknown = len(listed.rows()), listed.count_unknown()
     except InputError as error:
         return Finding(subject, "failed", str(error))
-    found = sum(int(chunk.is_in(listed.implode()).sum()) for chunk in source.ids())
-    text = f"the source has {found:,} of the {len(listed):,} IDs in {path}"
-    return Finding(subject, "ok" if found == len(listed) else "note", text)
+    text = f"the source has {found:,} of the {found + unknown:,} IDs in {path}"
+    return Finding(subject, "note" if unknown else "ok", text)
 
 
 async def _try_cluster(config: Config) -> str:

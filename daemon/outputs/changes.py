@@ -41,7 +41,7 @@ def of_removal(scope: Scope, record: Record, removal: Removal, common: Positions
     gone, holds = pairs.rows[~planned], removal.holds
     is_common = _mask(scope, common)
     kept_common = np.flatnonzero(is_common & ~_mask(scope, gone))
-    still, still_kept = still_removed(scope, record, ~is_common, removal.protected_rows)
+    still, still_kept = still_removed(scope, record, ~is_common)
     back = kept_common[record.has(kept_common)]
     removed, sizes = len(pairs.rows if dry_run else gone), group_sizes(pairs)
     summary = _summary(
@@ -109,9 +109,7 @@ def _nothing_to_restore(scope: Scope) -> str:
     )
 
 
-def still_removed(
-    scope: Scope, record: Record, unexamined: Mask, protected: Positions
-) -> tuple[Positions, Positions]:
+def still_removed(scope: Scope, record: Record, unexamined: Mask) -> tuple[Positions, Positions]:
     """Of the rows on the record that this run did not examine: those that stay in `removed`, and
     those that stay in `kept` because an earlier run put them back there.
 
@@ -127,7 +125,7 @@ def still_removed(
         # This job compares other columns, so it may have put back a row that another job removed.
         # Once that row is no longer common, the other job's removal counts again.
         back &= record.removed_by_this_job(rows)
-    back |= np.isin(rows, protected)
+    back |= np.isin(rows, scope.protect.rows())
     return rows[~back], rows[back]
 
 
@@ -163,6 +161,10 @@ def _notes(scope: Scope, declared: dict[str, int], common: int) -> list[str]:
         notes.append(
             f"Of the {named:,} IDs named, {named - declared[scope.party]:,} "
             "are repeats or are not in the source."
+        )
+    if unknown := scope.protect.count_unknown():
+        notes.append(
+            f"The source lacks {unknown:,} of the IDs that `protect` lists, so they protect no row."
         )
     if empty := [party for party, rows in declared.items() if not rows]:
         notes.append(f"No IDs are in common, because {' and '.join(empty)} brought no rows.")

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from twinless.daemon import clock
 from twinless.daemon.journal import counted, plans, record, wishes
-from twinless.daemon.outputs.protect import protected_rows
 from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes
 from twinless.daemon.outputs.scope import Scope
 from twinless.daemon.outputs.undo import Undo
@@ -40,7 +39,8 @@ class PartyConsent:
         self.blank_rows_match = scope.job.blank_rows == "match"
 
     def protected(self) -> Positions:
-        return protected_rows(self._scope)
+        self._scope.protect.count_unknown()  # raises now, rather than after all the work
+        return self._scope.protect.rows()
 
     # max_removed
 

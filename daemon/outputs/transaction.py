@@ -17,7 +17,6 @@ from twinless.daemon.outputs.commands import removal_commands, restore_commands
 from twinless.daemon.outputs.consent import plan_of
 from twinless.daemon.outputs.folder import OutputFolder
 from twinless.daemon.outputs.html import write_report
-from twinless.daemon.outputs.protect import protected_rows
 from twinless.daemon.outputs.record import Record
 from twinless.daemon.outputs.review import Review
 from twinless.daemon.outputs.scope import Scope
@@ -48,8 +47,7 @@ class PartyTransaction:
     def restore(self, wanted: bytes | None) -> Mask:
         restored = Undo(self._scope, self._record).restore(wanted)
         kept = np.ones(self._source.snapshot.rows, bool)
-        protected = protected_rows(self._scope)
-        removed = changes_of.still_removed(self._scope, self._record, kept, protected)[0]
+        removed = changes_of.still_removed(self._scope, self._record, kept)[0]
         kept[removed] = False
         self._restored = restored, removed
         return kept

@@ -82,10 +82,11 @@ class RunData:
 
     @cached_property
     def _protected(self) -> Mask:
-        protected = np.zeros(self._snapshot.rows, bool)
-        if "protected" not in self.store:
-            self.store["protected"] = self.consent.protected().astype("<i8").tobytes()
-        protected[np.frombuffer(self.store["protected"], "<i8")] = True
+        protected, rows = np.zeros(self._snapshot.rows, bool), self.consent.protected()
+        packed = rows.astype("<i8").tobytes()
+        if self._pin("protected", packed) != packed:
+            raise SourceChanged("`protect` changed while the run was interrupted. Run again.")
+        protected[rows] = True
         return protected
 
     def open(self) -> TableInfo:
@@ -219,8 +220,7 @@ class RunData:
 
     def prepare_removal(self, removal: Removal) -> None:
         common = self.id_set.common
-        pairs, protected = removal.pairs.among(common), np.flatnonzero(self._protected)
-        self.output.prepare(replace(removal, pairs=pairs, protected_rows=protected), common)
+        self.output.prepare(replace(removal, pairs=removal.pairs.among(common)), common)
 
     def prepare_undo(self, restoration: Restoration) -> None:
         common = self.id_set.common if restoration.aligned else np.zeros(0, np.int64)

@@ -1,7 +1,7 @@
 """What a run needs from its party besides the table: its consent, and a place for the result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -43,8 +43,6 @@ class Removal:
     protected: int
     #: Whether any party asked for the `aligned` output.
     aligned: bool
-    #: The table's rows that were protected when the run began. `RunData` fills it in.
-    protected_rows: Positions = field(default_factory=lambda: np.zeros(0, np.int64))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from twinless.protocol.errors import SourceChanged
 from twinless.protocol.methods.multiset_hash import SumHash
 from twinless.protocol.rows.groups import Pairs
 from twinless.protocol.rows.table import Snapshot
@@ -67,7 +68,9 @@ def test_blank_and_protected_rows_equal_no_other_and_no_peer_can_hash_them(unord
 def test_a_restart_changes_neither_a_blank_rows_fingerprint_nor_the_protected_rows():
     store, cells = {}, ["", "a", "a"]
     first = fingerprints(cells, store=store, protected=[1])
-    assert first == fingerprints(cells, store=store, protected=[2])
+    assert first == fingerprints(cells, store=store, protected=[1])
+    with pytest.raises(SourceChanged, match="`protect` changed"):
+        fingerprints(cells, store=store, protected=[2])
 
 
 @pytest.mark.parametrize(

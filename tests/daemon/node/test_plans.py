@@ -216,6 +216,7 @@ async def test_blank_and_protected_rows_never_match(net):
     job = Job(net, "  aaa", shop={"protect": protect})
     assert job.bank.pairs(await job.run()) == {"5": "3"}
     assert (job.theirs.summary.blank, job.theirs.summary.protected, job.theirs.common) == (2, 1, 5)
+    assert "lacks 1 of the IDs that `protect` lists" in job.theirs.summary.notes[0]
     protect.write_text("")
     for member in net:
         member.change(job.name, blank_rows="match")
@@ -223,6 +224,15 @@ async def test_blank_and_protected_rows_never_match(net):
     protect.unlink()
     assert (await job.run()).failure.reason is Reason.INPUT
     assert "protect.txt" in job.theirs.failure.text
+
+
+@pytest.mark.parametrize("line", ["2,1", "2; Ann", "2\tAnn", "002", "2.0"])
+async def test_a_slip_in_the_protect_file_fails_the_run(net, line):
+    protect = net["shop"].folder / "protect.txt"
+    protect.write_text(line)
+    job = Job(net, "aa", shop={"protect": protect})
+    assert (await job.run()).status == "failed"
+    assert "spells differently" in job.theirs.failure.text
 
 
 async def test_a_run_goes_by_the_protect_file_as_it_was_at_its_start(net, monkeypatch):
