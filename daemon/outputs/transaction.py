@@ -99,7 +99,7 @@ class PartyTransaction:
                 self._run,
                 removal_commands(self._run, self._job, ids, kept_ids, split=self._split),
             )
-            if applies:
+            if full:
                 transactions.note_back_in_kept(database, self._run, changes.back_in_kept.tobytes())
             transactions.prepare(database, changes.summary, promise, moves_latest=full)
 

@@ -195,8 +195,18 @@ async def test_a_row_that_a_peer_deleted_stays_removed_while_it_and_its_twin_las
     job = Job(net, "aab", deletes=True)
     await job.remove()
     job.bank.export(job.name, table(cells))
-    assert (await job.run()).summary.still_removed == (kept == "13")
+    summary = (await job.run()).summary
+    assert (summary.still_removed, summary.no_longer_duplicates) == (kept == "13", kept != "13")
     assert job.kept() == kept
+
+
+async def test_a_run_on_named_ids_puts_no_row_back_for_later_runs(net):
+    job = Job(net, "aab")
+    await job.run()
+    assert (await job.run(ids=["2", "3"])).summary.no_longer_duplicates == 0
+    job.shop.export(job.name, table("a-b"))
+    await job.run()
+    assert job.kept() == "13"
 
 
 async def test_a_row_that_is_no_longer_a_duplicate_is_kept_also_after_an_undo(net):
