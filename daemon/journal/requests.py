@@ -73,6 +73,12 @@ def claim_id(db: sqlite3.Connection, request_id: str, request: Remembered) -> No
     remember(db, request)
 
 
+def has_started(db: sqlite3.Connection, request_id: str, request: Remembered) -> bool:
+    """Whether this very attempt started the newest run under the ID."""
+    query = "SELECT 1 FROM request_ids WHERE request_id = ? AND key = ?"
+    return bool(db.execute(query, (request_id, request.key)).fetchone())
+
+
 def content_under(db: sqlite3.Connection, request_id: str) -> str | None:
     """What the request that holds this ID asked for."""
     query = "SELECT content FROM request_ids WHERE request_id = ?"

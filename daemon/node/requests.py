@@ -81,6 +81,10 @@ class RequestHandler:
                 elif (runner := self._runs.get(answer.run)) and not runner.report.over:
                     runner.reporter.watch(replier)
                 elif entry := await self._journal.by_run(answer.run):
+                    # A client repeats its request while it waits, and then gets its own run.
+                    is_old &= not await self._journal.transaction(
+                        memory.has_started, request.request_id, answer
+                    )
                     replier.send(final=entry.report.over, report=entry.report, replayed=is_old)
             except TwinlessError as error:  # the journal; the request will be delivered again
                 replier.send(final=False, notice=str(error))

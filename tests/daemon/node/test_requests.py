@@ -100,7 +100,7 @@ async def test_an_id_succeeds_once_and_only_a_new_request_retries_it(daemon, fie
     first = new(**fields)
     failed = await daemon.finish(first, "failed")
     reply = await daemon.ask(first)
-    assert (reply.report.run, reply.replayed) == (failed, True)
+    assert (reply.report.run, reply.replayed) == (failed, False)  # the run is its own
 
     retry = await daemon.ask(new(**fields))
     joined = await daemon.ask(new(**fields))
@@ -134,7 +134,7 @@ async def test_without_a_nonce_a_redelivery_is_a_repeat_and_a_new_message_is_not
     assert (await daemon.ask(plain, redelivered=True)).error == "no such job"
     failed = await daemon.finish(plain, "failed")
     reply = await daemon.ask(plain, redelivered=True)
-    assert (reply.report.run, reply.replayed) == (failed, True)
+    assert (reply.report.run, reply.replayed) == (failed, False)  # the run is its own
     assert (await daemon.ask(plain)).report.status == "running"
 
 
