@@ -7,6 +7,7 @@ import typer
 
 from twinless.daemon.cli.options import DEFAULT_CONFIG, ConfigFile, Json, RunId
 from twinless.daemon.cli.terminal import count, print_json, say
+from twinless.protocol.kinds import Kind
 
 
 def approve(
@@ -40,6 +41,10 @@ def approve(
     if revoke:
         say(f"Took back the approval of {plan}, as {who}.", "bold green")
         say("Rows that a run has already removed stay removed until `twinless undo`.")
+        for other in history.history(settings.state):
+            if other.job == report.job and other.kind is Kind.REMOVE and not other.over:
+                say(f"Run {other.run} is under way, and may have used the approval. To stop it:")
+                say(f"twinless cancel {other.run}")
     else:
         say(f"Approved {plan}, as {who}.", "bold green")
         say("Approving removes nothing by itself.")

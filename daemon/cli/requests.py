@@ -58,7 +58,7 @@ async def _give_up(client: BrokerClient, request: Request, cause: str) -> Reply:
     try:
         reply = await client.withdraw(request)
     except TwinlessError as error:
-        text = f"{cause}, and a run that has begun goes on, since it cannot be cancelled: {error}"
+        text = f"{cause}. A run that has begun may go on; see `twinless status`. Cause: {error}"
         raise TwinlessError(text) from None
     if reply is None:
         result = (

@@ -18,7 +18,7 @@ CAUSES = {
     Reason.TERMS: "the job's terms differ at {}",
     Reason.LIMIT: "it went over a limit at {}",
     Reason.FEW_COMMON: "{} requires more rows in common",
-    Reason.BUSY: "{} was busy with another run",
+    Reason.BUSY: "{} could not take the run at that time",
     Reason.ABSENT: "{} did not answer",
     Reason.SILENT: "{} stopped answering",
     Reason.STALLED: "{} made no progress",
@@ -40,6 +40,8 @@ def verdict(summary: Summary, alone: bool = False) -> str:
     if summary.kind is Kind.UNDO:
         if summary.awaiting_at:
             return f"Nothing is restored yet: {listed(summary.awaiting_at)} must ask for it too."
+        if not summary.restored:
+            return f"Nothing was restored at {summary.party}."
         where = f"at {summary.party} alone" if alone else "at every party"
         return (
             f"Undid run {summary.undoes} {where}: {count(summary.restored, 'row')} restored here."

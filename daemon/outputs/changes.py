@@ -9,6 +9,7 @@ import numpy as np
 from twinless.daemon.journal import transactions
 from twinless.daemon.outputs.record import Hashes, Record, among, as_hashes
 from twinless.daemon.outputs.scope import Scope
+from twinless.daemon.outputs.undo import Restored
 from twinless.daemon.report import HeldBack, SettingsUsed, Summary
 from twinless.protocol.kinds import Kind
 from twinless.protocol.rows.groups import Pairs, group_sizes
@@ -78,19 +79,29 @@ def of_removal(scope: Scope, record: Record, removal: Removal, common: Positions
 
 
 def of_undo(
-    scope: Scope, restoration: Restoration, restored: int, removed: Positions, common: Positions
+    scope: Scope,
+    restoration: Restoration,
+    restored: Restored,
+    removed: Positions,
+    common: Positions,
 ) -> Changes:
     again = "The next run will find these rows again, unless `protect` lists them."
+    notes = [again if restored.count else _nothing_to_restore(scope)]
+    if restored.absent:
+        notes.append(
+            f"The source no longer has {restored.absent:,} of these rows, so `kept` lacks them. "
+            f"Put them back from the file `removed` of run {scope.report.undoes}."
+        )
     summary = _summary(
         scope,
         restoration.declared,
         common=len(common),
         distinct=len(common),
         removed=0,
-        restored=restored,
+        restored=restored.count,
         deleted=scope.job.apply == "delete",
         still_removed=len(removed),
-        notes=[again if restored else _nothing_to_restore(scope)],
+        notes=notes,
     )
     return Changes(summary, removed, np.sort(common) if restoration.aligned else None)
 

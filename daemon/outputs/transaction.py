@@ -62,7 +62,7 @@ class PartyTransaction:
                 transactions.prepare(database, summary, b"", moves_latest=False)
         else:
             restored, removed = self._restored
-            changes = changes_of.of_undo(self._scope, result, restored.count, removed, common)
+            changes = changes_of.of_undo(self._scope, result, restored, removed, common)
             self._write_files(changes)
             with self._scope.journal() as database:
                 commands.stage(

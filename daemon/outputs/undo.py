@@ -21,6 +21,8 @@ _ROWS = pl.Schema({"id_hash": pl.Int64, "written": pl.String})
 @dataclass(frozen=True)
 class Restored:
     count: int
+    #: How many of them a source that is only read no longer has.
+    absent: int
     #: For the restore commands, as the source spells them.
     ids: pl.Series
     #: What the source needs to commit.
@@ -65,8 +67,9 @@ class Undo:
         hashes = hash_ids(self._source.canonical_ids(ids))
         if len(unknown := np.flatnonzero(~among(hashes, self.rows(None)["id_hash"]))):
             raise InputError(
-                f"ID {unknown[0] + 1:,} of the list was not removed by run {self.undoes}, or is "
-                "restored already. `twinless explain ID` names a row's run."
+                f"the ID in place {unknown[0] + 1:,} of the list was not removed by run "
+                f"{self.undoes}, or is restored already. "
+                "`twinless explain ID` names a row's run."
             )
         return hashes
 
@@ -83,7 +86,8 @@ class Undo:
             record.mark_undone(database, report.job, self.undoes, report.run, hashes)
         self._source.read()
         self._record.refresh()
-        if self._deleted and (lost := len(rows) - len(self._in_source(rows["id_hash"]))):
+        lost = len(rows) - len(self._in_source(rows["id_hash"]))
+        if self._deleted and lost:
             raise TwinlessError(
                 f"{lost:,} of the rows that run {self.undoes} deleted are in neither the table nor "
                 "its archive, so nothing was restored. Check that the job still names the same "
@@ -91,7 +95,7 @@ class Undo:
             )
         # A row that an earlier run removed too stays removed for the readers of commands.
         freed = rows.join(self._record.standing, on="id_hash", how="anti")
-        return Restored(len(rows), self._written(freed), promise)
+        return Restored(len(rows), lost, self._written(freed), promise)
 
     def _require_last_removal(self, rows: pl.DataFrame) -> None:
         """A row may have been deleted after it had first been removed."""

@@ -458,6 +458,13 @@ async def test_an_undo_that_restores_nothing_writes_nothing(net):
     assert job.kept(job.shop) == "13"
 
 
+async def test_an_undo_says_which_rows_a_file_no_longer_has(net):
+    job = Job(net, "aab")
+    removal = await job.run()
+    job.bank.export(job.name, table("a-b"))
+    assert "no longer has 1 of these rows" in (await job.bank.undo(removal)).summary.notes[1]
+
+
 async def test_undoing_one_run_leaves_out_what_another_removed_even_if_it_has_changed(net):
     job = Job(net, "aa")
     await job.run()

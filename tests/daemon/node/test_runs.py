@@ -348,7 +348,7 @@ async def test_a_commit_that_cannot_finish_says_why_and_turns_later_runs_away(ne
         patch.setattr(PartyTransaction, "commit", broken)
         patch.setattr(decision, "LOCK_SECONDS", 0.5)
         first = asyncio.create_task(net["bank"].run(job))
-        await eventually(lambda: (report := net["bank"].report()).job == job and report.failure)
+        await eventually(lambda: (r := net["bank"].report()) and r.job == job and r.failure)
         report = net["bank"].report()
         assert (report.stage, report.failure.text) == ("committing", "the database is down")
         assert (await net["shop"].run(other)).failure.reason is Reason.BUSY
@@ -359,7 +359,7 @@ async def test_force_frees_a_follower_whose_leader_is_gone(net, monkeypatch):
     monkeypatch.setattr(Party, "_count_vote", lambda *_: None)
     job = net.add_job(SMALL)
     request = asyncio.create_task(net["bank"].run(job))
-    report = await eventually(lambda: (r := net["shop"].report()).stage == "prepared" and r)
+    report = await eventually(lambda: (r := net["shop"].report()) and r.stage == "prepared" and r)
     await net["bank"].stop()
     request.cancel()
     gentle = asyncio.create_task(net["shop"].ask(action="cancel", run=report.run))
