@@ -185,6 +185,21 @@ def test_a_delete_is_planned_approved_explained_and_undone(network, twinless, mo
     assert json.loads(twinless("cancel", run, "--json", at=bank, status=1).stdout)["run"] == run
 
 
+def test_revoking_names_a_run_that_is_under_way(network, client, twinless):
+    bank, shop = network
+    plan = client.run("customers", dry_run=True).run
+    assert "under way" not in twinless("approve", plan, "--revoke", at=bank).stdout
+    shop.process.send_signal(signal.SIGSTOP)
+    try:
+        asking = bank.begin("run", "customers")
+        run = asking.stderr.readline().split()[1]
+        said = twinless("approve", plan, "--revoke", at=bank).stdout
+    finally:
+        shop.process.send_signal(signal.SIGCONT)
+    finish(asking)
+    assert f"twinless cancel {run}" in said
+
+
 def test_ids_of_several_columns_are_explained_and_undone_one_by_one(
     network, client, twinless, tmp_path
 ):
