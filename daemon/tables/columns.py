@@ -39,6 +39,8 @@ class Layout:
     cleanings: Mapping[str, Cleaning]
     #: The column of a `greatest` or `least` keep rule.
     ranked: str | None
+    #: The unnamed columns that are not compared, as long as they hold row numbers.
+    numbering: tuple[str, ...]
 
     @property
     def used(self) -> tuple[str, ...]:
@@ -66,8 +68,10 @@ def resolve(
     check_width(len(header))
     finder = _Finder(header)
     ids = finder.all("id", spec.id_columns)
+    numbering: tuple[str, ...] = ()
     if spec.columns is None:
-        compared = finder.default_columns(ids)
+        numbering = finder.numbering(ids)
+        compared = finder.all_but(ids + numbering)
     else:
         compared = finder.all("columns", spec.columns)
         if set(ids) <= set(compared):
@@ -100,7 +104,7 @@ def resolve(
             ranked = finder.one("keep", column)
     bags = {name: in_bags[f"bags.{name}"] for name in spec.bags}
     shared_bags = {name: in_bags[f"shared_bags.{name}"] for name in spec.shared_bags}
-    return Layout(finder.names, ids, compared, bags, shared_bags, cleanings, ranked)
+    return Layout(finder.names, ids, compared, bags, shared_bags, cleanings, ranked, numbering)
 
 
 class _Finder:
@@ -138,14 +142,19 @@ class _Finder:
                 raise InputError(f"`{setting}` names column {name!r} twice. Name it once.")
         return found
 
-    def default_columns(self, ids: Sequence[str]) -> tuple[str, ...]:
-        """All but the ID and saved row numbers, which differ in every row."""
-        chosen = {}
+    def numbering(self, ids: Sequence[str]) -> tuple[str, ...]:
+        """The columns whose place and heading are those of saved row numbers."""
+        found = []
         leading = True
         for heading, name in zip(self.headings, self.names, strict=True):
             leading = leading and bool(_UNNAMED.fullmatch(fold_name(heading)))
-            if not (leading or name in ids or _PANDAS_INDEX.fullmatch(heading)):
-                chosen[name] = heading
+            if (leading or _PANDAS_INDEX.fullmatch(heading)) and name not in ids:
+                found.append(name)
+        return tuple(found)
+
+    def all_but(self, others: Collection[str]) -> tuple[str, ...]:
+        named = zip(self.names, self.headings, strict=True)
+        chosen = {name: heading for name, heading in named if name not in others}
         if not any(chosen.values()):
             raise InputError(
                 "the table has no named column besides the ID, so there is nothing to compare. "

@@ -17,6 +17,7 @@ from twinless.daemon.tables import ids as row_ids
 from twinless.daemon.tables.cleaning import can_fail, clean, clean_all
 from twinless.daemon.tables.columns import Layout, resolve
 from twinless.daemon.tables.keep_rule import Ranking
+from twinless.daemon.tables.numbering import Numbering
 from twinless.daemon.tables.spec import Greatest, TableSpec
 from twinless.daemon.tables.store import Store
 from twinless.daemon.tables.values import BadCell, as_text, byte_order, check_cells
@@ -215,6 +216,7 @@ class SnapshotSource(ABC):
                     self._ranking = Ranking(
                         self.layout.cleanings.get(self.layout.ranked or ""), self.spec.empty
                     )
+                    numberings = [Numbering(name) for name in self.layout.numbering]
                 chunk = chunk.clone()
                 chunk.columns = list(self.layout.names)
                 try:
@@ -229,6 +231,8 @@ class SnapshotSource(ABC):
                         f"the ID ({', '.join(self.layout.ids)}) is empty at {self._places(empty)}. "
                         f"Fill it in, {self.not_a_row}."
                     )
+                for numbering in numberings:
+                    numbering.add(chunk)
                 self.store.append(chunk)
                 self._ids.append(ids.to_frame())
                 self._written.append(chunk[list(self.layout.ids)])
@@ -236,6 +240,8 @@ class SnapshotSource(ABC):
                 if self.store.rows >= next_check:
                     self._check_unique("so far")
                     next_check = 8 * self.store.rows
+        for numbering in numberings:
+            numbering.check()
 
     def check_chunk(self, chunk: pl.DataFrame) -> None:
         """Raise `BadCell` for the first cell that cannot be used."""

@@ -109,7 +109,7 @@ class ParquetSource(PathSource):
         if not len(chunk):
             return pl.DataFrame(schema={str(n): pl.Null for n in range(chunk.num_columns)})
         empty = pl.Series(dtype=pl.Null).clear(len(chunk))
-        used = self._cells(chunk, self.layout.used).to_dict()
+        used = self._cells(chunk, {*self.layout.used, *self.layout.numbering}).to_dict()
         return pl.DataFrame({name: used.get(name, empty) for name in self.layout.names})
 
     def _derive(self, index: int, columns: Columns, rows: Positions | None) -> pl.DataFrame:

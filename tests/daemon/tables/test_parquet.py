@@ -51,6 +51,9 @@ def test_outputs_keep_rows_and_types(path, monkeypatch):
 def test_a_pandas_index_is_kept_but_not_compared(path):
     frame = pd.DataFrame({"id": [1, 2], "a": pd.array([7, None], "Int64")}, index=["p", "q"])
     frame.to_parquet(path)
+    assert "may hold data rather than row numbers" in refusal(path)
+    frame.index = pd.Index([5, 0])
+    frame.to_parquet(path, index=True)
     table = Read(path)
     assert table.cells == [("7",), ("",)]
     pd.testing.assert_frame_equal(pd.read_parquet(table.write()[0]), frame)

@@ -107,6 +107,20 @@ def test_an_unnamed_column_can_be_the_id(tmp_path):
     assert Read(saved(tmp_path, ",a\n7,x\n"), id="column 1").ids == ["7"]
 
 
+@pytest.mark.parametrize(
+    "cells", [("Ann", "Bo"), ("1", "1"), ("1", ""), ("1.5", "2"), ("-1", "0"), ("2023", "2024")]
+)
+def test_an_unnamed_column_of_data_is_not_left_out(tmp_path, small_chunks, cells):
+    path = saved(tmp_path, ",id,v\n{},1,a\n{},2,a\n".format(*cells))
+    assert "column 'column 1' has no heading of its own" in refusal(path)
+    assert Read(path, columns=["column 1", "v"]).cells == [(cell, "a") for cell in cells]
+
+
+@pytest.mark.parametrize("cells", [("0", "1"), ("7", "2"), ("", " ")])
+def test_row_numbers_may_have_gaps_and_any_order(tmp_path, small_chunks, cells):
+    assert Read(saved(tmp_path, ",id,v\n{},1,a\n{},2,a\n".format(*cells))).cells == [("a",)] * 2
+
+
 def test_rows_are_found_across_chunks(tmp_path, small_chunks):
     text = "id,a\n" + "".join(f"{n},v{n}\n" for n in range(40))
     source = Read(saved(tmp_path, text)).source

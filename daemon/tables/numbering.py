@@ -1,0 +1,39 @@
+"""Row numbers that pandas or R saved with a table. They differ in every row, and are no data."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from twinless.daemon.tables.cleaning import clean
+from twinless.protocol.errors import InputError
+
+#: A table that was filtered has gaps in its row numbers. Numbers further apart are likely data.
+_MAX_SPREAD = 10
+
+
+class Numbering:
+    """Checks that a column which is left out as row numbers holds those, or nothing."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._filled = False
+        self._numbers = pl.Series(dtype=pl.UInt32)
+
+    def add(self, chunk: pl.DataFrame) -> None:
+        cells = clean(chunk[self.name])
+        self._filled |= (cells != "").any()
+        self._numbers.append(cells.cast(pl.UInt32, strict=False))
+
+    def check(self) -> None:
+        """After the last chunk."""
+        numbers, self._numbers = self._numbers, self._numbers.clear()
+        if self._filled and (
+            numbers.has_nulls()
+            or (numbers > _MAX_SPREAD * len(numbers)).any()
+            or numbers.n_unique() < len(numbers)
+        ):
+            raise InputError(
+                f"column {self.name!r} has no heading of its own, and may hold data rather than "
+                f"row numbers. List the columns to compare in `columns`, with {self.name!r} if it "
+                "is data."
+            )
