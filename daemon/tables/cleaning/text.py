@@ -30,8 +30,13 @@ _STROKES = dict(zip("ØøŁłĐđĦħŦŧı", "OoLlDdHhTti", strict=True))
 
 #: Digits with the punctuation between them: 1.5 is not 1/5.
 _NUMBER = r"\d(?:\p{P}+\d)*"
-#: A number also keeps the minus or the point before it, as in -5, -$5 and .5, but not in A-5.
-_WORD = rf"(?:\B\p{{Pd}}?\p{{Sc}}?\.?{_NUMBER}|{_NUMBER}|[^\p{{P}} ])+"
+#: What may stand before a number: -5, -$5, .5 and (5), a bank's -5. In A-5 the dash is a hyphen.
+_SIGNED = rf"(?:\(|\B)\p{{Pd}}?\p{{Sc}}?\.?{_NUMBER}"
+#: Unicode counts per cent as punctuation, though it is a symbol like $ and +.
+_LETTER = r"[[^\p{P} ]%‰‱٪％]"
+#: These are signs at the end of a word, as in AB-, C# and A*, and punctuation before a letter.
+_END_SIGN = r"[\p{Pd}#*]"
+_WORD = rf"(?:{_SIGNED}|{_NUMBER}|{_LETTER})+(?:{_END_SIGN}+\B)?"
 
 
 def tidy(cells: pl.Series) -> pl.Series:
@@ -78,10 +83,10 @@ def sort_words(cells: pl.Series) -> pl.Series:
 
 def _sort_words(cells: pl.Series) -> pl.Series:
     """Words with digits keep their order: "Flat 1, 12 High St" is not "Flat 12, 1 High St"."""
-    if cells.str.contains(r"\d").any():
+    if cells.str.contains(rf"\d|{_END_SIGN}(?:\W|$)").any():
         cells = cells.str.replace_all(r"(\d(?:\p{P}+\d)+)|['’]", "${1}").str.extract_all(_WORD)
         words, numbered = pl.first(), pl.element().str.contains(r"\d")
         words = words.list.filter(~numbered).list.sort().list.concat(words.list.filter(numbered))
     else:
-        words = pl.first().str.replace_all("['’]", "").str.extract_all(r"[^\p{P} ]+").list.sort()
+        words = pl.first().str.replace_all("['’]", "").str.extract_all(f"{_LETTER}+").list.sort()
     return cells.to_frame().select(words.list.join(" ")).to_series()
