@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
@@ -14,33 +14,67 @@ from twinless.protocol.errors import InputError
 #: The header is looked for among this many rows.
 TOP_ROWS = 100
 
+#: A cell of digits and no letters, such as an amount or a date.
+_NUMBER = re.compile(r"\W*\d[\W\d]*")
+
 Row = Sequence[str]
 
 
 def find_header(rows: Sequence[Row], spec: TableSpec) -> int | None:
-    """The first row that names the ID columns, unless that is a title which mentions them."""
+    """The first row that names the ID columns, unless that is plainly a title."""
+    header = None
+    for index in _naming_ids(rows, spec):
+        if header is None or _is_title_of(rows, header, index):
+            header = index
+    return header
+
+
+def check_header(
+    rows: Sequence[Row], header: int, spec: TableSpec, place: Callable[[int], str]
+) -> None:
+    """Refuse the `header` that was found among the top `rows`, if it is in doubt."""
+    if header >= 2 and all(_reach(rows[header - up]) == _reach(rows[header]) for up in (1, 2)):
+        raise InputError(
+            f"the header is at {place(header)}, below what look like rows of the table. "
+            "Move it to the top or, if they are a title, put a blank line after them."
+        )
+    for later in _naming_ids(rows, spec):
+        if later > header and _could_be_header(rows, header, later):
+            raise InputError(
+                f"{place(header)} and {place(later)} both name the ID column, and either could be "
+                "the header. If the first is a title, take it out. If the second is a row, give "
+                "the ID column another heading, and set `id` to that."
+            )
+
+
+def _naming_ids(rows: Sequence[Row], spec: TableSpec) -> list[int]:
+    """Besides the header, a title may name the ID, and so may a row: Indonesia's code is ID."""
     wanted = set(map(fold_name, spec.id_columns))
-    found = [
+    return [
         index
         for index, row in enumerate(rows[:TOP_ROWS])
         if wanted <= {*map(fold_name, row), *(_unnamed(row) if index == 0 else ())}
     ]
-    if not found:
-        return None
-    first, fullest = found[0], max(found, key=lambda index: _reach(rows[index]))
-    # A row of data may hold the ID's name too, as Indonesia's code is ID. Taking that row for the
-    # header would pass over the rows above it, so the first must be set apart as a title is.
-    apart = len(rows[first]) < len(rows[fullest]) or not all(map(_reach, rows[first:fullest]))
-    return fullest if apart else first
 
 
-def check_title(above: Sequence[Row], header: Row, place: str) -> None:
-    """Refuse to pass over what looks like rows of the table."""
-    if len(above) >= 2 and all(_reach(row) == _reach(header) for row in above[-2:]):
-        raise InputError(
-            f"the header is at {place}, below what look like rows of the table. "
-            "Move it to the top or, if they are a title, put a blank line after them."
-        )
+def _is_title_of(rows: Sequence[Row], first: int, later: int) -> bool:
+    """Whether `later` is plainly the header, and no row of a table under `first` would be lost."""
+    between = rows[first + 1 : later]
+    apart = len(rows[first]) < len(rows[later]) or (bool(between) and not any(map(_reach, between)))
+    return apart and _reach(rows[first]) < _reach(rows[later]) and not _has_number(rows[later])
+
+
+def _could_be_header(rows: Sequence[Row], first: int, later: int) -> bool:
+    """A blank row above and a greater width speak for a header, and a number speaks against."""
+    upper, lower = rows[first], rows[later]
+    if sorted(map(fold_name, upper)) == sorted(map(fold_name, lower)):
+        return False  # `repeated_header` reports it
+    signs = (not _reach(rows[later - 1])) + (_reach(lower) > _reach(upper))
+    return signs + _has_number(upper) > _has_number(lower)
+
+
+def _has_number(row: Row) -> bool:
+    return any(map(_NUMBER.fullmatch, row))
 
 
 def no_header(rows: Iterable[Row], spec: TableSpec, advice: str) -> InputError:

@@ -40,15 +40,18 @@ def find_top(text: str, spec: TableSpec) -> Top:
         if (index := heading.find_header(rows, spec)) is not None:
             # A real separator splits the header, and a wrong one may split a later cell.
             doubt = (len(rows[index]) == 1, index, -len(rows[index]))
-            tops.append((doubt, dialect, records[: index + 1], rows[:index], rows[index:]))
+            tops.append((doubt, dialect, records, rows, index))
     if not tops:
         raise heading.no_header(
             firsts, spec, "Check `id`, and the file's `separator`, `quote` and `encoding`."
         )
-    _, dialect, records, title, (header, *body) = min(tops, key=lambda top: top[0])
+    _, dialect, records, rows, index = min(tops, key=lambda top: top[0])
+    header, *body = rows[index:]
     check_width(len(header))
-    heading.check_title(title, header, f"line {count_lines(''.join(records[:-1])) + 1}")
-    return Top(dialect, bom + "".join(records), header, _width(header, body))
+    heading.check_header(
+        rows, index, spec, lambda row: f"line {count_lines(''.join(records[:row])) + 1}"
+    )
+    return Top(dialect, bom + "".join(records[: index + 1]), header, _width(header, body))
 
 
 def _width(header: list[str], body: list[list[str]]) -> int:

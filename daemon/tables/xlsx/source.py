@@ -45,8 +45,9 @@ class WorkbookSource(FileSource):
         #: The title's and the header's places on the sheet, from 0.
         self._top = np.arange(header_row + 1)
         self._check_calculated(self._top)
-        *title, self.header = self._sheet.text(self._top).rows()
-        heading.check_title(title, self.header, f"row {header_row + 1}")
+        top = self._sheet.text(np.arange(len(self._sheet.grid))[: heading.TOP_ROWS]).rows()
+        heading.check_header(top, header_row, self.spec, lambda row: f"row {row + 1}")
+        self.header = top[header_row]
         layout = resolve(self.spec, self.header)
         rows = self._sheet.filled_rows[self._sheet.filled_rows > header_row]
         #: Each data row's place.

@@ -1,26 +1,14 @@
 """Text files and sheets have one rule for footers."""
 
 import pytest
-import xlsxwriter
 
-from tests.support.sources import Read, refusal, saved
+from tests.support.sources import Read, refusal
 
 
-@pytest.fixture(params=["csv", "xlsx"])
-def table(request, tmp_path):
+@pytest.fixture
+def table(lines):
     """Saves a table of one row, with these lines below it."""
-
-    def save(*below):
-        lines = ["name,id,city", "Ann,1,a", *below]
-        if request.param == "csv":
-            return saved(tmp_path, "\n".join(lines))
-        with xlsxwriter.Workbook(tmp_path / "table.xlsx") as book:
-            sheet = book.add_worksheet()
-            for row, line in enumerate(lines):
-                sheet.write_row(row, 0, line.split(","))
-        return tmp_path / "table.xlsx"
-
-    return save
+    return lambda *below: lines("name,id,city", "Ann,1,a", *below)
 
 
 @pytest.mark.parametrize(
