@@ -16,6 +16,8 @@ from twinless.daemon.tables.files import PathSource, too_large_unpacked, unpacke
 from twinless.daemon.tables.parquet.arrow import ArrowStore, cells, widened
 from twinless.daemon.tables.parquet.folder import list_parts, partition_of
 from twinless.daemon.tables.parquet.part import Part
+from twinless.daemon.tables.parquet.range_index import RangeIndex, named_range_index
+from twinless.daemon.tables.spec import fold_name
 from twinless.daemon.tables.store import Columns, DerivedStore, Store
 from twinless.protocol.errors import InputError
 from twinless.protocol.rows.table import Positions
@@ -38,6 +40,7 @@ class ParquetSource(PathSource):
         self._parts = [Part(file, self.name_of(file)) for file in files]
         _check_unpacked_size(self._parts)
         self._unit = _int96_unit(self._parts)
+        self._indexes = {part: self._index_of(part) for part in self._parts}
         self._schemas = [self._schema_of(part) for part in self._parts]
         self._schema = _common_schema(self._parts, self._schemas)
         #: Each category column's categories, or None once they have differed between batches.
@@ -70,8 +73,21 @@ class ParquetSource(PathSource):
     def _partition(self, part: Part) -> dict[str, str | None]:
         return partition_of(part.path.relative_to(self.spec.path))
 
+    def _index_of(self, part: Part) -> RangeIndex | None:
+        """Like pandas, this ignores an index that was saved for another number of rows."""
+        index = named_range_index(part.schema(self._unit))
+        if index is None or len(index.values) == part.rows:
+            return index
+        if fold_name(index.name) in map(fold_name, self.spec.id_columns):
+            raise InputError(
+                f"{part.name} lacks the values of the pandas index {index.name!r}, which `id` "
+                "names. Save the table again with `to_parquet(..., index=True)`."
+            )
+        return None
+
     def _schema_of(self, part: Part) -> pa.Schema:
-        schema = part.schema(self._unit)
+        index = self._indexes[part]
+        schema = index.schema if index else part.schema(self._unit)
         for name in self._partition(part):
             if name not in schema.names:
                 metadata = {k: v for k, v in (schema.metadata or {}).items() if k != _SPARK_SCHEMA}
@@ -80,8 +96,12 @@ class ParquetSource(PathSource):
 
     def _batches(self) -> Iterator[pa.Table]:
         for part in self._parts:
-            partition = self._partition(part)
+            partition, index, start = self._partition(part), self._indexes[part], 0
             for batch in part.batches(self._unit):
+                if index:
+                    values = pl.Series(index.values[start : start + len(batch)], dtype=pl.Int64)
+                    batch = batch.append_column(index.name, values.to_arrow())
+                    start += len(batch)
                 for name, value in partition.items():
                     if name not in batch.column_names:
                         column = pl.repeat(value, len(batch), dtype=pl.String, eager=True)

@@ -270,3 +270,24 @@ def test_a_text_file_is_read_without_pyarrow(tmp_path):
     )
     command = [sys.executable, "-c", script, saved(tmp_path, "id,a\n2,x\n1,x\n")]
     assert subprocess.check_output(command, cwd=Path(__file__).parents[3]) == b"['polars']\n"
+
+
+@pytest.mark.parametrize("ids", [range(10, 120, 10), range(5, -6, -1)])
+def test_a_named_range_index_is_a_column(path, monkeypatch, ids):
+    monkeypatch.setattr(store, "CHUNK_CELLS", 4)
+    frame = pd.DataFrame({"a": 1}, index=pd.RangeIndex.from_range(ids, name="id"))
+    frame.to_parquet(path)
+    table = Read(path)
+    assert table.ids == list(map(str, ids))
+    kept, removed = map(pd.read_parquet, table.write(0, 1, 5))
+    pd.testing.assert_frame_equal(removed, frame.iloc[[0, 1, 5]])
+    pd.testing.assert_frame_equal(kept, frame.drop(removed.index))
+
+
+def test_a_range_index_of_other_rows_gives_no_ids(path):
+    frame = pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}, index=pd.RangeIndex(2, name="id"))
+    frame.to_parquet(path, partition_cols=["b"])
+    assert "lacks the values of the pandas index 'id'" in refusal(path)
+    assert Read(path, id="a").cells == [("x",), ("y",)]
+    frame.to_parquet(path.with_name("again"), partition_cols=["b"], index=True)
+    assert Read(path.with_name("again")).ids == ["0", "1"]
