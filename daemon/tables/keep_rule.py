@@ -14,11 +14,7 @@ from twinless.daemon.tables.spec import Cleaning, CleaningKind, kind_of
 from twinless.daemon.tables.values import refuse
 from twinless.protocol.rows.table import Positions
 
-#: Amounts and dates in a local spelling, whose order as text is not their real order.
-_LOCAL_SPELLING = (
-    r"(?i)^[-+(\p{Sc} ]*\d[-\d\s.,'/:年月日]*(?:[)%\p{Sc}]|[ap]m)?$"
-    r"|^(?:\w+,? )?(?:\d\d?\W+)?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d"
-)
+#: The only text with digits whose order by the alphabet is sure to be its real order.
 _TIME = r"^[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?$"
 #: What completes a cleaned date of each length: a year, a month, a day.
 _FIRST_MOMENT = {4: "-01-01 00:00:00", 7: "-01 00:00:00", 10: " 00:00:00"}
@@ -74,11 +70,11 @@ class Ranking:
         if not filled.any():
             return
         numbers, dates = text.str.contains(PLAIN_NUMBER), text.str.contains(ISO_DATE)
-        local = text.str.contains(_LOCAL_SPELLING) & ~text.str.contains(_TIME)
+        words = ~text.str.contains(r"\d") | text.str.contains(_TIME)
         kinds: dict[CleaningKind, pl.Series] = {
             "number": numbers,
             "date": dates,
-            "text": ~(numbers | dates | local),
+            "text": words,
         }
         first = filled.arg_true()[0]
         if not self._cleaning:
@@ -90,7 +86,8 @@ class Ranking:
             "leaves it unclear how `keep` should order the column. If it has words for no value, "
             "such as NULL or NA, list them in `empty`. Otherwise say what it holds in its `clean` "
             'setting: "number", { number = "," }, "date", { date = "%d/%m/%Y" }, or "text" for '
-            "the order of the alphabet.",
+            "the order of the alphabet. A currency or a unit must first be moved to a column of "
+            "its own, and a month that is not in English must be written as a number.",
         )
 
     def _keys(self, column: pl.Series) -> pl.Series:

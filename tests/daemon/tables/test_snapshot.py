@@ -170,7 +170,8 @@ def test_ties_go_by_source_order_and_empty_cells_come_last(tmp_path, keep, order
 
 @pytest.mark.parametrize(
     "cells",
-    [["1", "NA"], ["NA", "1"], ["", "31/12/2020"], ["", "9,5"], ["", "$9"], ["", "2 May 20"]],
+    [["1", "NA"], ["NA", "1"], ["Ann", "v10"]]
+    + [["", it] for it in ("31/12/2020", "9,5", "$9", "2 May 20", "9. März 2024", "EUR 9.00")],
 )
 def test_an_order_in_doubt_is_refused(tmp_path, small_chunks, cells):
     path = saved(tmp_path, f"id;k\n1;{cells[0]}\n2;{cells[1]}\n")
@@ -263,7 +264,7 @@ def test_the_credit_tables_read_alike_from_every_format(tmp_path):
     assert len(joint) - len(set(joint.values())) == 35
 
 
-@pytest.mark.parametrize("form", ["{}", "2020-01-0{}", "name {}"])
+@pytest.mark.parametrize("form", ["{}", "2020-01-0{}", "09:0{}"])
 @pytest.mark.parametrize("rule", ["greatest", "least"])
 def test_many_ties_stay_in_source_order(tmp_path, form, rule):
     values = np.random.default_rng(1).integers(0, 5, 3000).tolist()
