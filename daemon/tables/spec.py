@@ -124,6 +124,7 @@ def _chain(given: tuple[Step, ...]) -> tuple[Step, ...]:
 #: The steps that clean one column, in order.
 Cleaning = Annotated[OneOrMore[Step], AfterValidator(_chain)]
 Keep = Literal["first", "last"] | Greatest | Least
+Footer = int | str | tuple[str, ...]
 Quoting = Literal["double", "backslash", "single", "none"]
 
 
@@ -143,8 +144,8 @@ class TableSpec(Settings):
     separator: str | None = None
     #: Unless it is set, cells are in double quotes and a file with stray ones is refused.
     quote: Quoting | None = None
-    #: A count of lines, or the first words.
-    footer: int | str = 0
+    #: A count of lines, or the first words of one line or of several.
+    footer: Footer = 0
     id: str | tuple[str, ...]
     columns: tuple[str, ...] | None = None
     match: Literal["ordered", "unordered"] = "ordered"
@@ -180,14 +181,18 @@ class TableSpec(Settings):
 
     @field_validator("footer")
     @classmethod
-    def _lines_or_words(cls, footer: int | str) -> int | str:
-        if (
-            0 <= footer <= MAX_FOOTER_LINES
-            if isinstance(footer, int)
-            else footer.strip(" \t,;|\"'")
-        ):
-            return footer
-        raise ValueError(f'give up to {MAX_FOOTER_LINES} lines, or first words such as "Total"')
+    def _lines_or_words(cls, footer: Footer) -> Footer:
+        if isinstance(footer, int):
+            usable = 0 <= footer <= MAX_FOOTER_LINES
+        else:
+            texts = [footer] if isinstance(footer, str) else footer
+            usable = bool(texts) and all(tidy(text).strip(" ,;|\"'") for text in texts)
+        if not usable:
+            raise ValueError(
+                f'give up to {MAX_FOOTER_LINES} lines, or first words such as "Total" or '
+                '["Total", "Source: CRM"]'
+            )
+        return footer
 
     @model_validator(mode="after")
     def _separator_is_no_quote(self) -> Self:

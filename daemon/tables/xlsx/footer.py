@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from twinless.daemon.tables.cleaning import clean
 from twinless.daemon.tables.columns import Layout
-from twinless.daemon.tables.footer import footer_start
-from twinless.daemon.tables.spec import MAX_FOOTER_LINES
+from twinless.daemon.tables.footer import AS_LIST, footer_start
+from twinless.daemon.tables.spec import MAX_FOOTER_LINES, Footer
 from twinless.daemon.tables.values import BadCell
 from twinless.daemon.tables.xlsx.sheet import Sheet
 from twinless.protocol.errors import InputError
 from twinless.protocol.rows.table import Positions
 
 
-def without_footer(sheet: Sheet, rows: Positions, footer: int | str, layout: Layout) -> Positions:
+def without_footer(sheet: Sheet, rows: Positions, footer: Footer, layout: Layout) -> Positions:
     """Those of the filled `rows` below the header that come before the `footer`."""
     if not footer:
         return rows
@@ -35,6 +35,6 @@ def check_last_row(sheet: Sheet, rows: Positions, layout: Layout) -> None:
     if is_word and not sheet.column("number", rows[:-1], index).has_nulls():
         raise InputError(
             f"row {rows[-1] + 1} has a word in column {name!r}, where every other row has a "
-            "number. If the table ends above it, set `footer` to its first words. "
+            f"number. If the table ends above it, set `footer` to its first words. {AS_LIST} "
             'If it is a row, set `clean` to "text" for this column.'
         )
