@@ -14,6 +14,11 @@ from twinless.protocol.errors import InputError
 #: The header is looked for among this many rows.
 TOP_ROWS = 100
 
+#: The remedy for a first row without an ID.
+SECOND_ROW = (
+    "or, if the line below the header holds more headings or units, join it to the header or take "
+    "it out: a header must be one row"
+)
 #: A cell of digits and no letters, such as an amount or a date.
 _NUMBER = re.compile(r"\W*\d[\W\d]*")
 
@@ -37,6 +42,12 @@ def check_header(
         raise InputError(
             f"the header is at {place(header)}, below what look like rows of the table. "
             "Move it to the top or, if they are a title, put a blank line after them."
+        )
+    if header and _headings_above(rows[header - 1], rows[header], spec):
+        raise InputError(
+            f"the header seems to have several rows: {place(header)} names only the ID, and the "
+            "other headings are above it. Put all headings in that row. In pandas, give the "
+            "columns one level of names before saving."
         )
     for later in _naming_ids(rows, spec):
         if later > header and _could_be_header(rows, header, later):
@@ -71,6 +82,13 @@ def _could_be_header(rows: Sequence[Row], first: int, later: int) -> bool:
         return False  # `repeated_header` reports it
     signs = (not _reach(rows[later - 1])) + (_reach(lower) > _reach(upper))
     return signs + _has_number(upper) > _has_number(lower)
+
+
+def _headings_above(above: Row, header: Row, spec: TableSpec) -> bool:
+    """As pandas saves columns with several levels. A job may still name them by their places."""
+    only_ids = set(map(fold_name, header)) <= {"", *map(fold_name, spec.id_columns)}
+    by_place = spec.columns and set(map(fold_name, spec.columns)) <= set(_unnamed(header))
+    return only_ids and _reach(header) < _reach(above) <= len(header) and not by_place
 
 
 def _has_number(row: Row) -> bool:

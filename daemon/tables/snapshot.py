@@ -62,8 +62,8 @@ class SnapshotSource(ABC):
     snapshot: Snapshot
     layout: Layout
     store: Store
-    #: The remedy for a line without an ID that is no row at all.
-    not_a_row = "or take out what is not a row of the table"
+    #: The remedy for a line without an ID that is no row at all, and if it is the first row.
+    not_a_row = not_a_first_row = "or take out what is not a row of the table"
 
     def __init__(self, spec: TableSpec, run: str, work: Path) -> None:
         self.spec = spec
@@ -220,17 +220,12 @@ class SnapshotSource(ABC):
                 chunk = chunk.clone()
                 chunk.columns = list(self.layout.names)
                 try:
+                    # First, since the cells of a line that is no row may have any fault.
+                    ids = self._filled_ids(chunk)
                     self.check_chunk(chunk)
-                    ids = row_ids.canonical(chunk, self.layout)
                 except BadCell as bad:
                     place = self.place(self.store.rows + bad.row)
                     raise InputError(f"{place}, column {bad.column!r} {bad}") from None
-                if ids.has_nulls():
-                    empty = (ids.is_null().arg_true() + self.store.rows).to_list()
-                    raise InputError(
-                        f"the ID ({', '.join(self.layout.ids)}) is empty at {self._places(empty)}. "
-                        f"Fill it in, {self.not_a_row}."
-                    )
                 for numbering in numberings:
                     numbering.add(chunk)
                 self.store.append(chunk)
@@ -242,6 +237,16 @@ class SnapshotSource(ABC):
                     next_check = 8 * self.store.rows
         for numbering in numberings:
             numbering.check()
+
+    def _filled_ids(self, chunk: pl.DataFrame) -> pl.Series:
+        ids = row_ids.canonical(chunk, self.layout)
+        if ids.has_nulls():
+            empty = (ids.is_null().arg_true() + self.store.rows).to_list()
+            raise InputError(
+                f"the ID ({', '.join(self.layout.ids)}) is empty at {self._places(empty)}. "
+                f"Fill it in, {self.not_a_row if empty[0] else self.not_a_first_row}."
+            )
+        return ids
 
     def check_chunk(self, chunk: pl.DataFrame) -> None:
         """Raise `BadCell` for the first cell that cannot be used."""

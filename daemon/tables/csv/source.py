@@ -50,6 +50,7 @@ _FLOAT = r"[.,][0-9]{15,}e|^[^.,]*e\+(?:[2-9][0-9]|[1-9][0-9]{2})"
 
 class DelimitedSource(FileSource):
     not_a_row = "take the line out or, if it is below the table, set `footer` to its first words"
+    not_a_first_row = heading.SECOND_ROW
 
     def new_store(self, folder: Path) -> Store:
         # Parsing the stored records again costs less CPU than storing cells, and half the disk.

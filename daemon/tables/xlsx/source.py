@@ -34,6 +34,7 @@ _BROKEN = (BadZipFile, zlib.error, EOFError, RuntimeError, ExpatError, LookupErr
 
 class WorkbookSource(FileSource):
     not_a_row = "or, if the table ends above it, set `footer` to the first words of that row"
+    not_a_first_row = heading.SECOND_ROW
 
     def parse(self, file: BinaryIO) -> Iterator[pl.DataFrame]:
         try:

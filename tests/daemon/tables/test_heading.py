@@ -1,5 +1,6 @@
 """Text files and sheets have one rule for the header."""
 
+import pandas as pd
 import pytest
 
 from tests.support.sources import Read, refusal
@@ -39,3 +40,20 @@ def test_a_header_in_doubt_is_refused(lines, rows, first, second):
 
 def test_joined_tables_with_a_blank_row_between_them(lines):
     assert " 4 repeats the header" in refusal(lines("id,v", "1,a", "", "id,v", "2,b"))
+
+
+@pytest.mark.parametrize("settings", [{}, {"clean": {"v": "number"}}])
+def test_a_second_row_of_headings_or_units(lines, settings):
+    words = refusal(lines("id,v,", ",EUR,USD", "1,5,6"), **settings)
+    assert "a header must be one row" in words
+    assert "footer" not in words
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_pandas_columns_with_two_levels(tmp_path, name):
+    frame = pd.DataFrame({"id": [1, 1], "v": [2, 3]}).groupby("id").agg({"v": ["sum", "max"]})
+    path = tmp_path / name
+    (frame.to_csv if name == "t.csv" else frame.to_excel)(path)
+    for settings in ({}, {"columns": ["sum"]}):
+        assert "the header seems to have several rows" in refusal(path, **settings)
+    assert Read(path, columns=["column 2", "column 3"]).cells == [("5", "3")]
