@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from twinless.daemon.tables.cleaning import clean
-from twinless.daemon.tables.cleaning.dates import ISO_DATE
+from twinless.daemon.tables.cleaning.dates import ISO_DATE, first_moments
 from twinless.daemon.tables.cleaning.numbers import PLAIN_NUMBER
 from twinless.daemon.tables.spec import Cleaning, CleaningKind, kind_of
 from twinless.daemon.tables.values import refuse
@@ -16,8 +16,6 @@ from twinless.protocol.rows.table import Positions
 
 #: The only text with digits whose order by the alphabet is sure to be its real order.
 _TIME = r"^[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?$"
-#: What completes a cleaned date of each length: a year, a month, a day.
-_FIRST_MOMENT = {4: "-01-01 00:00:00", 7: "-01 00:00:00", 10: " 00:00:00"}
 _FLOAT_DIGITS = 15
 _DECIMAL_DIGITS = 38
 
@@ -100,9 +98,7 @@ class Ranking:
             dtype = pl.Decimal(_DECIMAL_DIGITS, self._fraction) if exact else pl.Float64()
             return text.cast(dtype, strict=False)
         if self._holds("date"):
-            rest = text.str.len_bytes().replace_strict(_FIRST_MOMENT, default="")
-            moments = (text + rest).str.strip_suffix("Z")
-            return moments.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+            return first_moments(text)
         if self._guessed:
             text = clean(text, ("case",))
         return text.set(text == "", None)

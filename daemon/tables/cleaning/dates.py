@@ -23,7 +23,15 @@ _USUAL = {
 }
 #: Numbers with nothing between them, which need all their digits: 4 for %Y, 3 for %j, else 2.
 _TOUCHING = re.compile("(?:%[-_0]?[YyjmdHIMS]){2,}")
-_YEAR_OR_MONTH = re.compile(r"\d{4}(?:-(?:0[1-9]|1[0-2]))?", re.ASCII)
+_CODE = re.compile("%[-_#:.0-9]*(.)")
+#: From the year to the second: the codes that give each part. A week or %j stands for a month.
+_PARTS = ("YyGgFDxvcs+", "mbBhjUWVFDxvcs+", "dejUWVFDxvcs+", "HkIlRTXrcs+", "MRTXrcs+", "STXrcs+")
+#: What stands in for each part that a format lacks. 2000 has a 29 February.
+_STAND_INS = (("%Y", "2000"), ("%m", "01"), ("%d", "01"), ("%H", "00"), ("%M", "00"))
+#: The rest of the first moment of a year, a month and a day, by the length of their texts.
+_ENDS = {4: "-01-01 00:00:00", 7: "-01 00:00:00", 10: " 00:00:00"}
+#: A year, a month or a time of day.
+_PARTIAL = re.compile(r"\d{4}(?:-(?:0[1-9]|1[0-2]))?|(?:[01]\d|2[0-3])(?::[0-5]\d){2}", re.ASCII)
 _ANY_ISO = re.compile(
     r"""
     (?: (?P<year>\d{4}) -? (?P<ordinal>\d{3}) | (?P<day>\d{4} -? W?\d\d -? \d\d?) )
@@ -51,6 +59,15 @@ def read(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
     return dates
 
 
+def first_moments(texts: pl.Series) -> pl.Series:
+    """The results of `read` as timestamps, which have their order."""
+    if texts.str.contains("^(?:--|..:)").any():
+        texts = texts.str.replace("^---", "--01-").str.replace("^--", "2000-")
+        texts = texts.str.replace("^(..:)", "2000-01-01 ${1}")
+    whole = (texts + texts.str.len_bytes().replace_strict(_ENDS, default="")).str.strip_suffix("Z")
+    return whole.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+
+
 def _read(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
     dates = cells.clear(len(cells))
     for pattern in formats:
@@ -67,18 +84,11 @@ def _read(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
 
 
 def _by_format(cells: pl.Series, pattern: str) -> pl.Series:
-    # Polars takes %f for a count of nanoseconds. Its fraction of a second is %.f, with a point.
-    for_polars = pattern
-    if ",%f" in pattern:
-        cells, for_polars = cells.str.replace_all(",", ".", literal=True), pattern.replace(",", ".")
-    for_polars = for_polars.replace(".%f", "%.f")
-    try:
-        moments = cells.str.to_datetime(for_polars, time_unit="us", strict=False, cache=False)
-    except pl.exceptions.PolarsError:
-        raise InputError(
-            f"{pattern!r}, a date format of column {cells.name!r}, is not usable. "
-            'Write it as for strftime, such as "%d/%m/%Y %H:%M".'
-        ) from None
+    codes = set(_CODE.findall(pattern))
+    parts = [part for part, giving in enumerate(_PARTS) if not codes.isdisjoint(giving)]
+    if not parts or parts[-1] - parts[0] >= len(parts):
+        raise _unusable(pattern, cells.name)
+    moments = _parse(cells, pattern, parts)
     if re.search("%[YF]", pattern):  # %Y would take the 24 of 31/12/24 for the year 24
         early = moments.dt.year() < 1000
         if early.any():
@@ -94,12 +104,47 @@ def _by_format(cells: pl.Series, pattern: str) -> pl.Series:
     if re.search("%[-_0]?[yDx]", pattern):  # as in a date of birth, the year is not in the future
         future = moments.dt.year() > date.today().year
         moments = moments.dt.offset_by("-100y").zip_with(future, moments)
-    return as_text(moments)
+    return _without_stand_ins(as_text(moments), parts)
+
+
+def _parse(cells: pl.Series, pattern: str, parts: Sequence[int]) -> pl.Series:
+    # Polars takes %f for a count of nanoseconds. Its fraction of a second is %.f, with a point.
+    for_polars = pattern
+    if ",%f" in pattern:
+        cells, for_polars = cells.str.replace_all(",", ".", literal=True), pattern.replace(",", ".")
+    for_polars = re.sub("%:?z", "%#z", for_polars.replace(".%f", "%.f"))  # %#z also reads Z
+    # Polars needs a whole date, and both the hour and the minute or neither.
+    for part, (code, value) in enumerate(_STAND_INS if parts[-1] > 2 else _STAND_INS[:3]):
+        if part not in parts:
+            cells, for_polars = cells + f"|{value}", f"{for_polars}|{code}"
+    try:
+        return cells.str.to_datetime(for_polars, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError:
+        raise _unusable(pattern, cells.name) from None
+
+
+def _without_stand_ins(texts: pl.Series, parts: Sequence[int]) -> pl.Series:
+    """Only what the cell said: 2024-03 for a month, --03-01 without a year, 09:00:00 for a time."""
+    if parts[-1] < 2:
+        texts = texts.str.replace(rf"(?:-\d\d){{{2 - parts[-1]}}}$", "")
+    if parts[0] > 2:
+        return texts.str.slice(11).replace("", "00:00:00")
+    if parts[0]:
+        return "-" * (parts[0] + 1) + texts.str.slice(2 + 3 * parts[0])
+    return texts
+
+
+def _unusable(pattern: str, column: str) -> InputError:
+    return InputError(
+        f"{pattern!r}, a date format of column {column!r}, is not usable. Write it as for "
+        'strftime, such as "%d/%m/%Y %H:%M". Leave out no part between its largest and its '
+        "smallest, and give %I with %p."
+    )
 
 
 def _by_iso(cell: str) -> str | None:
     """Any form of ISO 8601, with all its digits. A year or a month alone is not its first day."""
-    if _YEAR_OR_MONTH.fullmatch(cell):
+    if _PARTIAL.fullmatch(cell):
         return cell
     if not (found := _ANY_ISO.fullmatch(cell.upper())):
         return None

@@ -123,6 +123,16 @@ def test_a_typed_value_has_one_text(dtype, texts):
         ({"date": "%D"}, {"02/29/68": "1968-02-29", "01/02/24": "2024-01-02"}),
         ({"date": ["%d/%m/%Y", "%m/%d/%Y"]}, {"1/2/2020": "2020-02-01", "1/13/2020": "2020-01-13"}),
         ([DAY_FIRST, {"date": "%d.%m.%Y"}], {"1/2/2020": "2020-02-01", "3.2.2020": "2020-02-03"}),
+        ({"date": "%m/%Y"}, dict.fromkeys(["3/2024", "03/2024", "2024-03"], "2024-03")),
+        ({"date": "%b-%y"}, {"MAR-24": "2024-03", "Dec-68": "1968-12"}),
+        ({"date": ["%Y", "%B"]}, {"2024": "2024", "March": "--03"}),
+        ({"date": "%H:%M"}, {"9:00": "09:00:00", "0:00": "00:00:00", "09:00:00": "09:00:00"}),
+        ({"date": "%d/%m"}, {"3/1": "--01-03", "29/02": "--02-29"}),
+        ({"date": ["%d %H:%M", "%M:%S"]}, {"3 9:00": "---03 09:00:00", "5:30": "00:05:30"}),
+        ({"date": "%d/%m/%Y %R%z"}, {"1/3/2024 09:00Z": "2024-03-01 09:00:00Z"}),
+        ({"date": "%d/%m/%Y %R %z"}, {"1/3/2024 09:00 +0130": "2024-03-01 07:30:00Z"}),
+        ({"date": "%Y-%m-%d %H"}, {"2024-03-01 9": "2024-03-01 09:00:00"}),
+        ({"date": "%m/%d/%Y %I %p"}, {"3/1/2024 9 PM": "2024-03-01 21:00:00"}),
         ({"date": "%Y年%m月%d日"}, {"2020年1月2日": "2020-01-02"}),
         ({"date": "%d %b %y %H:%M"}, {"2 Jan 20 03:04": "2020-01-02 03:04:00"}),
     ],
@@ -168,6 +178,8 @@ def test_different_values_stay_different(cleaning, cells):
         ({"date": "%d/%m/%Y %T.%f"}, ["1/2/2020 12:00:00.0000001", "1/2/20 12:00:00.1234"]),
         ({"date": "%d%m%Y"}, ["1112024", "1012000", "011124"]),
         ({"date": "%Y%m%d %H%M"}, ["2024111 0930", "20241101 130"]),
+        ({"date": "%m/%Y"}, ["3/24", "13/2024", "1/3/2024", "3/2024|01"]),
+        ({"date": "%H:%M"}, ["25:00", "9"]),
         (DAY_FIRST, ["1032024", "12/31/2020", "31/12/20", "1/2/2020 12:00"]),
     ],
 )
@@ -186,9 +198,10 @@ def test_a_fraction_of_a_second_is_read_as_python_reads_it(form):
     assert clean(pl.Series(cells), {"date": form}).equals(clean(pl.Series(moments)))
 
 
-def test_an_unusable_date_format_is_named():
+@pytest.mark.parametrize("form", ["%F %I:%M", "%Y %d", "%F %M", "day"])
+def test_an_unusable_date_format_is_named(form):
     with pytest.raises(InputError, match="date format of column 'a'"):
-        clean(pl.Series("a", ["2020-01-10 03"]), {"date": "%Y-%m-%d %H"})
+        clean(pl.Series("a", ["2020-01-10 03"]), {"date": form})
 
 
 def test_typed_values_need_no_format():
