@@ -15,6 +15,10 @@ PLAIN_NUMBER = rf"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+){_EXPONENT}$"
 _GAP = "[, '’]"
 #: Groups of two are Indian: 12,34,567.
 _GROUPED = rf"^[+-]?[1-9][0-9]{{0,2}}(?:{_GAP}[0-9]{{2,3}})*{_GAP}[0-9]{{3}}(?:\.[0-9]*)?$"
+#: (5.00) and 5.00-
+_BANK_NEGATIVE = r"^\( ?(.+?) ?\)$|^(.+?) ?-$"
+#: A currency or a unit, before or after a number.
+_UNIT = r"^[-+(]?[\p{Sc}\p{L}]+[.,]? ?[-+(]?\.?[0-9]|[0-9][-)]? ?[\p{Sc}\p{L}%]+[-.,)]?$"
 
 
 def ascii_digits(cells: pl.Series) -> pl.Series:
@@ -55,6 +59,8 @@ def read(cells: pl.Series, mark: str | None) -> pl.Series:
 def _ungrouped(text: pl.Series, mark: str | None) -> pl.Series:
     """The numbers with a decimal point and nothing between their thousands."""
     text = text.str.replace("−", "-", literal=True)
+    if (text.str.ends_with(")") | text.str.ends_with("-")).any():
+        text = text.str.replace(_BANK_NEGATIVE, "-${1}${2}")
     if mark == ",":
         text = text.str.replace_many({",": ".", ".": ","})
     elif mark is None:
@@ -65,8 +71,17 @@ def _ungrouped(text: pl.Series, mark: str | None) -> pl.Series:
             'in its `clean` setting: { number = "," } or { number = "." }.',
         )
     text = text.str.replace_all(_GAP, "").zip_with(text.str.contains(_GROUPED), text)
+    bad = ~text.str.contains(PLAIN_NUMBER) & (text != "")
+    if bad.any():
+        refuse(
+            bad & text.str.contains(_UNIT),
+            text.name,
+            "is not a number alone: it has a currency or a unit, which cannot be dropped, since $5 "
+            "is not €5. Move that to a column of its own. Or, unless `keep` orders by this column, "
+            'set its `clean` to "text".',
+        )
     refuse(
-        ~text.str.contains(PLAIN_NUMBER) & (text != ""),
+        bad,
         text.name,
         f"is not a number with {'a comma' if mark == ',' else 'a point'} as its decimal mark. "
         "If it is a word for no value, such as NA, list it in `empty`. "

@@ -105,6 +105,8 @@ def test_a_typed_value_has_one_text(dtype, texts):
         ("number", {"1E3": "1000", "-1.5e-3": "-0.0015", "0e9": "0", "１２": "12", "−2": "-2"}),
         ("number", {"1,234.50": "1234.5", "1,234,567": "1234567", "1 234": "1234"}),
         ("number", {"1" * 40 + ".10": "1" * 40 + ".1", "1" * 40 + "e1": "1" * 40 + "0"}),
+        ("number", {"(5.00)": "-5", "5.00-": "-5", "(1,234.50)": "-1234.5", "(0)": "0"}),
+        (COMMA, {"1.200,50-": "-1200.5", "( 5,0 )": "-5", "5 -": "-5"}),
         (POINT, {"1,234": "1234", "1.234": "1.234", "12,34,567": "1234567", "1'000": "1000"}),
         (COMMA, {"1,234": "1.234", "1.234": "1234", "-1 234,50": "-1234.5"}),
         ("date", {"2020-01-10": "2020-01-10", "2020-01-10T00:00:00.000": "2020-01-10"}),
@@ -169,6 +171,7 @@ def test_different_values_stay_different(cleaning, cells):
     ("cleaning", "cells"),
     [
         ("number", ["1,234", "1,5", "1.234,5", "1.2.3", "NA", "$5", "-", ".", "1e9999", "1 2"]),
+        ("number", ["(-5)", "-5-", "(5-)", "(5", "5)", "()", "(1,234)", "+5-"]),
         (POINT, ["1,5", "0,123", "1,2345"]),
         (COMMA, ["1.5", "1,2,3"]),
         ("date", ["01/02/2020", "20-01-10", "2020-02-30", "2020-01-10 x", "soon"]),
@@ -202,6 +205,13 @@ def test_a_fraction_of_a_second_is_read_as_python_reads_it(form):
 def test_an_unusable_date_format_is_named(form):
     with pytest.raises(InputError, match="date format of column 'a'"):
         clean(pl.Series("a", ["2020-01-10 03"]), {"date": form})
+
+
+@pytest.mark.parametrize("cleaning", ["number", COMMA])
+@pytest.mark.parametrize("cell", ["$5", "-$5", "($5.00)", "9,00 €", "EUR 9.00", "Fr. 5", "5%"])
+def test_a_currency_or_a_unit_is_named_as_the_cause(cleaning, cell):
+    with pytest.raises(BadCell, match="a currency or a unit"):
+        clean(pl.Series("a", ["1", cell]), cleaning)
 
 
 def test_typed_values_need_no_format():
