@@ -31,6 +31,16 @@ def list_parts(folder: Path) -> list[Path]:
     return sorted(parts, key=_natural_order)
 
 
+def check_part(part: Path, name: str) -> None:
+    """Spark also saves CSV and JSON as folders of parts."""
+    with part.open("rb") as file:
+        if file.read(4) not in (b"PAR1", b"PARE"):  # plain, or encrypted
+            raise InputError(
+                f"{name} is not Parquet, and only folders of Parquet files are read. Export the "
+                "table as Parquet or as one file or, if this is no part of it, move it out."
+            )
+
+
 def partition_of(part: Path) -> dict[str, str | None]:
     """The columns that a path such as year=2024/part-0.parquet gives to its rows."""
     pairs = (name.split("=", 1) for name in part.parts[:-1] if "=" in name)

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from twinless.daemon.tables import store
 from twinless.daemon.tables.files import PathSource, too_large_unpacked, unpacked_limit
 from twinless.daemon.tables.parquet.arrow import ArrowStore, cells, widened
-from twinless.daemon.tables.parquet.folder import list_parts, partition_of
+from twinless.daemon.tables.parquet.folder import check_part, list_parts, partition_of
 from twinless.daemon.tables.parquet.part import Part
 from twinless.daemon.tables.parquet.range_index import RangeIndex, named_range_index
 from twinless.daemon.tables.spec import fold_name
@@ -37,6 +37,8 @@ class ParquetSource(PathSource):
         return DerivedStore(folder, self._derive)
 
     def read_files(self, files: Sequence[Path]) -> Iterator[pl.DataFrame]:
+        for file in files if self.spec.path.is_dir() else ():
+            check_part(file, self.name_of(file))
         self._parts = [Part(file, self.name_of(file)) for file in files]
         _check_unpacked_size(self._parts)
         self._unit = _int96_unit(self._parts)
