@@ -86,7 +86,9 @@ def _read(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
 def _by_format(cells: pl.Series, pattern: str) -> pl.Series:
     codes = set(_CODE.findall(pattern))
     parts = [part for part, giving in enumerate(_PARTS) if not codes.isdisjoint(giving)]
-    if not parts or parts[-1] - parts[0] >= len(parts):
+    # A weekday or a quarter would be checked against the stand-ins, and then lost.
+    needs_date = not codes.isdisjoint("aAuwq") and parts[:3] != [0, 1, 2]
+    if needs_date or not parts or parts[-1] - parts[0] >= len(parts):
         raise _unusable(pattern, cells.name)
     moments = _parse(cells, pattern, parts)
     if re.search("%[YF]", pattern):  # %Y would take the 24 of 31/12/24 for the year 24
@@ -138,7 +140,7 @@ def _unusable(pattern: str, column: str) -> InputError:
     return InputError(
         f"{pattern!r}, a date format of column {column!r}, is not usable. Write it as for "
         'strftime, such as "%d/%m/%Y %H:%M". Leave out no part between its largest and its '
-        "smallest, and give %I with %p."
+        "smallest. %I needs %p, and a weekday or a quarter needs the whole date."
     )
 
 

@@ -201,7 +201,7 @@ def test_a_fraction_of_a_second_is_read_as_python_reads_it(form):
     assert clean(pl.Series(cells), {"date": form}).equals(clean(pl.Series(moments)))
 
 
-@pytest.mark.parametrize("form", ["%F %I:%M", "%Y %d", "%F %M", "day"])
+@pytest.mark.parametrize("form", ["%F %I:%M", "%Y %d", "%F %M", "day", "%Y-%q", "%a %R"])
 def test_an_unusable_date_format_is_named(form):
     with pytest.raises(InputError, match="date format of column 'a'"):
         clean(pl.Series("a", ["2020-01-10 03"]), {"date": form})
