@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar, Unpack, overload
 
 from twinless.daemon.api.notebook import report_frame
 from twinless.daemon.api.portal import block
-from twinless.daemon.control.asking import Id, OnReport, id_texts, summary_of
+from twinless.daemon.control.asking import Id, OnReport, id_parts, id_texts, summary_of
 from twinless.daemon.local.jobs import JobOptions
 from twinless.daemon.report import Summary
 from twinless.daemon.settings.config import Job
@@ -162,11 +162,7 @@ def _id_file(ids: Iterable[Id] | File, columns: Sequence[str], work: Path) -> Pa
         return Path(ids).absolute()
     path = work / "protect.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(columns)
-        for given in ids:
-            (row,) = id_texts([given], len(columns)) or []
-            writer.writerow([row] if isinstance(row, str) else row)
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows([columns, *id_parts(ids, len(columns))])
     return path
 
 

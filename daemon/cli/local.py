@@ -10,10 +10,18 @@ from twinless.protocol.errors import InputError
 from twinless.protocol.methods.names import DEFAULT_METHOD, MethodName
 
 Texts = list[str] | None
+Paths = list[Path] | None
 
 
 def _aimed(name: str, value: str, text: str) -> Any:
     return typer.Option(name, metavar=value, help=text)
+
+
+def _one_file(option: str, files: Paths) -> Path | None:
+    """Typer would keep the last of several, and drop the others in silence."""
+    if files and len(files) > 1:
+        raise InputError(f"{option} takes one file, not {len(files)}. Put all the IDs in one.")
+    return files[0] if files else None
 
 
 def local(
@@ -84,14 +92,14 @@ def local(
             metavar="HOW", help="Rows with no value in a file: unique, or they may match."
         ),
     ] = "unique",
-    protect: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Rows that never match: one ID a line.")
+    protect_files: Annotated[
+        Paths, _aimed("--protect", "FILE", "Rows that never match: one ID a line.")
     ] = None,
     aligned: Annotated[
         bool, typer.Option("--aligned", help="Also write the kept common rows, in one order.")
     ] = False,
-    ids: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Examine only these rows: one ID a line.")
+    id_files: Annotated[
+        Paths, _aimed("--ids", "FILE", "Examine only these rows: one ID a line.")
     ] = None,
     method: Annotated[
         MethodName, typer.Option(metavar="NAME", help="oblivious or classic.")
@@ -127,6 +135,7 @@ def local(
 
     if out is None and not dry_run:
         raise InputError("missing option '--out'. Name a folder for the results, or add --dry-run.")
+    protect, ids = _one_file("--protect", protect_files), _one_file("--ids", id_files)
     aimed = {
         "id": id_columns,
         "columns": columns,

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from datetime import timedelta
 from getpass import getuser
@@ -61,26 +61,44 @@ def check_request() -> Request:
     return _request(None, action="check")
 
 
-def id_texts(ids: Iterable[Id] | None, width: int | None) -> list[RowId] | None:
-    """IDs of `width` columns as a request holds them. With None, the first ID sets the width."""
-    if ids is None:
-        return None
+def id_parts(ids: Iterable[Id], width: int | None) -> list[list[str]]:
+    """The texts of IDs of `width` columns. With None, the first ID sets the width."""
+    # To iterate over a table or a mapping gives the names of its columns.
+    if isinstance(ids, Mapping) or hasattr(type(ids), "columns"):
+        raise InputError(
+            f"the IDs should be a list, not a {type(ids).__name__}. "
+            'Give the ID column, as in table["id"], or a tuple for each ID of several columns.'
+        )
     try:
         if isinstance(ids, str | bytes):
             raise TypeError
         rows: list[Any] = [row if isinstance(row, list | tuple) else [row] for row in ids]
-        texts = [[x if isinstance(x, str) else str(index(x)) for x in row] for row in rows]
+        texts = [list(map(_part_text, row)) for row in rows]
     except TypeError:
         raise InputError("the IDs should be a list of texts or whole numbers.") from None
     width = width or (len(texts[0]) if texts else 1)
     if any(len(row) != width for row in texts):
         raise InputError(f"each ID should have {width} part(s), one for each ID column.")
+    return texts
+
+
+def _part_text(part: str | int) -> str:
+    if isinstance(part, bool):  # a mask of rows would name the IDs 0 and 1
+        raise TypeError
+    return part if isinstance(part, str) else str(index(part))
+
+
+def id_texts(ids: Iterable[Id] | None, width: int | None) -> list[RowId] | None:
+    """`id_parts`, as a request holds them."""
+    if ids is None:
+        return None
+    texts = id_parts(ids, width)
     if not 0 < len(texts) <= MAX_REQUEST_IDS:
         raise InputError(
             f"a request names 1 to {MAX_REQUEST_IDS:,} IDs, not {len(texts):,}. "
             "To examine every row, leave the list out."
         )
-    return [row[0] if width == 1 else row for row in texts]
+    return [row[0] if len(row) == 1 else row for row in texts]
 
 
 async def last_reply(

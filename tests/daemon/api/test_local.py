@@ -126,6 +126,12 @@ def test_an_error_in_a_frame_names_its_party_and_no_scratch_file():
         (FRAME, {"max_removed": 5}, "max_removed: should be"),
         (FRAME, {"blank_rows": "drop"}, "blank_rows: should be"),
         (FRAME, {"protect": [1.5]}, "texts or whole numbers"),
+        (FRAME, {"protect": 2}, "a list of texts"),
+        (FRAME, {"protect": pd.Series([False, True])}, "a list of texts"),
+        (FRAME, {"protect": pd.DataFrame({"id": [2]})}, "not a DataFrame. Give the ID column"),
+        (FRAME, {"protect": {"id": [2]}}, "not a dict"),
+        (FRAME, {"ids": pd.DataFrame({"id": [2]})}, "not a DataFrame"),
+        (FRAME, {"ids": FRAME}, "not a DataFrame"),
         (FRAME, {"ids": []}, "leave the list out"),
     ],
 )

@@ -83,6 +83,8 @@ def test_shared_options_stand_before_or_after_the_command(capsys, words):
         ("run customers --timeout 0", "above 0"),
         ("run customers --timeout nan", "above 0"),
         ("local bank.csv shop.csv --id id --match ordered --dry-run --protect x", "no file x"),
+        (f"{' '.join(LOCAL)} --protect bank.csv --protect shop.csv", "--protect takes one file"),
+        (f"{' '.join(LOCAL)} --ids bank.csv --ids shop.csv", "--ids takes one file"),
         ("serve --config none.toml", "no configuration at none.toml"),
         ("local bank.csv shop.csv --id id --out out", "error: missing option '--match'"),
         ("local bank.csv shop.csv --id id --match ordered", "error: missing option '--out'"),
