@@ -1,16 +1,32 @@
 """Carries a caller's table into a run as a file, and its results back in the caller's kind."""
 
 import sys
+from collections import defaultdict
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta, tzinfo
+from decimal import Decimal
+from numbers import Number
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, cast
+from uuid import UUID
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 from polars.exceptions import PolarsError
 
-from twinless.daemon.tables.spec import TableSpec, fold_name
+from twinless.daemon.tables.columns import resolve
+from twinless.daemon.tables.parquet.arrow import cells
+from twinless.daemon.tables.spec import Cleaning, NumberCleaning, TableSpec, fold_name
 from twinless.daemon.tables.values import as_text
 from twinless.protocol.errors import InputError
+
+#: What a conversion raises for values that it cannot hold.
+_UNFIT = (TypeError, ValueError, OverflowError, NotImplementedError, PolarsError, InputError)
+#: Arrow converts a column of Python objects exactly if they all have one of these types.
+_PLAIN = [{kind} for kind in (str, bytes, bool, int, float, date)]
 
 
 class Input(Protocol):
@@ -51,12 +67,14 @@ class PolarsInput:
         self.source, self._frame = scratch, frame
         self._ids = {fold_name(name) for name in spec.id_columns}
         # Parquet cannot hold Python objects, and leaving them out would make more rows equal.
-        objects = frame.select(pl.selectors.object()).columns
-        if objects and spec.columns is None:
-            raise InputError(
-                f"column {objects[0]!r} holds Python objects, which cannot be compared. "
-                "Make it text, or choose other `columns`."
-            )
+        layout = resolve(spec, frame.columns)
+        for name, dtype in zip(layout.names, frame.dtypes, strict=True):
+            if dtype == pl.Object and name in layout.used:
+                raise InputError(
+                    f"column {name!r} holds values that cannot be compared, such as Python "
+                    "objects, lists, times with a zone or text that is not valid Unicode. "
+                    "Make it plain text, or set `columns` without it."
+                )
         # Nor has it integers of 128 bits.
         long = pl.col(pl.Int128, pl.UInt128).cast(pl.String)
         frame.drop(pl.selectors.object()).with_columns(long).write_parquet(scratch)
@@ -90,8 +108,13 @@ class PandasInput:
             for level, name in enumerate(frame.index.names)
             if name is not None and fold_name(str(name)) in wanted
         ]
-        table = pl.DataFrame({name: _to_polars(column) for name, column in columns})
-        self._inner = PolarsInput(table, spec, scratch)
+        layout, table = resolve(spec, [heading for heading, _ in columns]), {}
+        for name, (heading, column) in zip(layout.names, columns, strict=True):
+            try:
+                table[heading] = _to_polars(column, layout.cleanings.get(name, ()))
+            except _UNFIT:  # PolarsInput refuses it if the run uses it
+                table[heading] = pl.Series([None] * len(column), dtype=pl.Object)
+        self._inner = PolarsInput(pl.DataFrame(table), spec, scratch)
 
     def rows(self, folder: Path, name: str) -> Any:
         return self._frame.iloc[self._inner.positions(folder, name).to_numpy()]
@@ -100,18 +123,65 @@ class PandasInput:
         return self._inner.groups(path).to_pandas()
 
 
-def _to_polars(column: Any) -> pl.Series:
-    if getattr(column.dtype, "ordered", False):  # a Categorical, whose order `keep` may need
-        labels = as_text(_to_polars(column.cat.categories.to_series()))
+def _to_polars(column: Any, cleaning: Cleaning) -> pl.Series:
+    """Raises one of `_UNFIT` if a value has no exact text."""
+    if getattr(column.dtype, "ordered", False) and not cleaning:  # `keep` may need the order
+        labels = as_text(_to_polars(column.cat.categories.to_series(), cleaning))
         if labels.is_unique().all():
             codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
             return labels.cast(pl.Enum(labels)).gather(codes)
-    # Arrow would force mixed values into one type, and so make a date equal to a time on that day.
-    mixed = column.dtype == object and len(set(map(type, column.dropna()))) > 1
-    if not mixed:
-        try:
+    if column.dtype != object or set(map(type, column.dropna())) in _PLAIN:
+        with suppress(*_UNFIT):
             return cast(pl.Series, pl.from_pandas(column))
-        except (TypeError, ValueError, OverflowError, NotImplementedError, PolarsError):
-            pass  # an unusual type; cells are compared as text in any case
-    cells = zip(column, column.isna(), strict=True)
-    return pl.Series([None if empty else str(cell) for cell, empty in cells], dtype=pl.String)
+    return _from_objects(column, cleaning)
+
+
+def _from_objects(column: Any, cleaning: Cleaning) -> pl.Series:
+    """Each kind of value is converted by itself, since Arrow would force all into one type."""
+    values, present = column.astype(object).to_numpy(), np.asarray(column.notna())
+    kinds = defaultdict(list)
+    for row, value in zip(np.flatnonzero(present).tolist(), values[present], strict=True):
+        kinds[_kind(value)].append(row)
+    texts = pl.Series(dtype=pl.String).clear(len(values))
+    for rows in kinds.values():
+        typed = _typed(values[rows].tolist())
+        if len(kinds) == 1 and typed.dtype != pl.String:
+            return typed.gather(pl.Series(present.cumsum() - 1).set(pl.Series(~present), None))
+        text = as_text(typed)
+        # As text, a number must have the decimal mark that its cleaning reads.
+        if isinstance(values[rows[0]], Number) and NumberCleaning(number=",") in cleaning:
+            text = text.str.replace(".", ",", literal=True)
+        texts.scatter(rows, text)
+    return texts
+
+
+def _kind(value: Any) -> object:
+    """Values of one kind fit one Arrow type without loss."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return value.dtype
+    if isinstance(value, datetime | time | timedelta):
+        return type(value), getattr(value, "unit", None), getattr(value, "tzinfo", None) is None
+    return type(value)
+
+
+def _typed(values: list[Any]) -> pl.Series:
+    """`values` are all of one `_kind`."""
+    pandas, first = sys.modules["pandas"], values[0]
+    match first:
+        case time(tzinfo=tzinfo()):
+            raise TypeError  # Arrow would drop the zone
+        case pandas.Timestamp() | pandas.Timedelta():  # Arrow would drop the nanoseconds
+            array = pa.array(np.array([value.to_numpy() for value in values]))
+        case UUID() | complex() | pandas.Interval():
+            array = pa.array(map(str, values))
+        case int() if not -(2**63) <= min(values) <= max(values) < 2**63:
+            array = pa.array(str(int(value)) for value in values)
+        case Decimal():
+            return cells(pa.chunked_array([values]), "")
+        case _:
+            array = pa.array(values)
+    if getattr(first, "tzinfo", None) is not None:
+        array = array.cast(pa.timestamp(array.type.unit, "UTC"))
+    # This raises for a type that Parquet lacks, such as that of `{}` or a DateOffset.
+    pq.write_table(pa.table({"": array[:0]}), pa.BufferOutputStream())
+    return pl.Series(array)

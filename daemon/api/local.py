@@ -123,7 +123,7 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
                 job = _job(table, match=match, keep=keep if party == leader else "first", **options)
                 inputs[party] = as_input(table.data, job, Path(work, f"{place}.parquet"))
             except InputError as error:
-                raise InputError(f"{party}: {error}") from None
+                raise InputError(f"{party}: {error}", culprit=party) from None
             jobs[party] = job.model_copy(update={"source": str(inputs[party].source)})
         id_columns = jobs[leader].id_columns
         run = run_local(

@@ -1,9 +1,12 @@
 import asyncio
 import os
 import signal
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from uuid import UUID
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -13,6 +16,7 @@ from twinless.daemon.api import InputError, Table, TwinlessError, local
 from twinless.daemon.api.dataframes import as_input
 from twinless.daemon.api.portal import block
 from twinless.daemon.control.asking import id_texts
+from twinless.daemon.tables.opening import open_source
 from twinless.daemon.tables.spec import TableSpec
 
 FRAME = pl.DataFrame({"id": [1, 2], "value": ["x", "x"]})
@@ -140,10 +144,87 @@ def test_bad_arguments_are_refused(other, options, complaint):
         local({"a": FRAME, "b": other}, **{"id": "id", "match": "ordered"} | options)
 
 
-def test_mixed_values_are_not_forced_into_one_type(tmp_path):
-    frame = pd.DataFrame({"id": [1, 2], "at": [date(2020, 1, 1), datetime(2020, 1, 1, 5)]})
-    given = as_input(frame, TableSpec(source="", id="id"), tmp_path / "a.parquet")
-    assert pl.read_parquet(given.source)["at"].n_unique() == 2
+def compared(frame, folder, **settings):
+    """The texts that a run compares, by column."""
+    spec = TableSpec(source=str(folder / "a.parquet"), id="id", **settings)
+    as_input(frame, spec, spec.path)
+    source = open_source(spec, "run", folder)
+    source.read()
+    return pl.concat(source.cells()).to_dict(as_series=False)
+
+
+def objects(values):
+    return pd.DataFrame({"id": range(len(values)), "v": pd.Series(values, dtype=object)})
+
+
+EAST = timezone(timedelta(hours=5, minutes=30))
+TEXTS = [
+    (None, ""),
+    ("7.0", "7.0"),
+    (7, "7"),
+    (7.0, "7"),
+    (np.float32(0.1), "0.1"),
+    (1e-7, "0.0000001"),
+    (10**40 + 1, f"1{'0' * 39}1"),
+    (Decimal("10.50"), "10.5"),
+    (Decimal("1E+45"), f"1{'0' * 45}"),
+    (True, "true"),
+    (b"a", "61"),
+    (UUID(int=1), "00000000-0000-0000-0000-000000000001"),
+    (date(2024, 3, 1), "2024-03-01"),
+    (datetime(2024, 3, 1), "2024-03-01"),
+    (datetime(9999, 3, 1, 10), "9999-03-01 10:00:00"),
+    (datetime(2024, 3, 1, 10, tzinfo=EAST), "2024-03-01 04:30:00Z"),
+    (datetime(2024, 3, 1, 10, tzinfo=UTC), "2024-03-01 10:00:00Z"),
+    (pd.Timestamp("2024-03-01 00:00:00.000000001"), "2024-03-01 00:00:00.000000001"),
+    (pd.Timestamp("9999-03-01"), "9999-03-01"),
+    (pd.Timestamp("2024-03-01 10:00", tz=EAST), "2024-03-01 04:30:00Z"),
+    (np.datetime64("2024-03-01T10:00:00"), "2024-03-01 10:00:00"),
+    (np.datetime64("2024-03-01T10:00:00.5"), "2024-03-01 10:00:00.5"),
+    (time(23, 59), "23:59:00"),
+    (timedelta(hours=100), "100:00:00"),
+    (pd.Timedelta(1), "00:00:00.000000001"),
+]
+
+
+def test_each_value_of_a_mixed_column_has_the_text_of_its_own_type(tmp_path):
+    values, texts = map(list, zip(*TEXTS, strict=True))
+    assert compared(objects(values), tmp_path) == {"v": texts}
+
+
+@pytest.mark.parametrize(("value", "text"), TEXTS)
+def test_a_value_has_the_same_text_in_a_column_of_one_type(tmp_path, value, text):
+    assert compared(objects([None, value, None]), tmp_path) == {"v": ["", text, ""]}
+
+
+@pytest.mark.parametrize(
+    ("column", "texts"),
+    [
+        ([1.234, "1.234,00", Decimal("1.234"), "1,234"], ["1.234", "1234", "1.234", "1.234"]),
+        (pd.Categorical([1.234, 1234], ordered=True), ["1.234", "1234"]),
+    ],
+)
+def test_a_decimal_comma_does_not_change_a_real_number(tmp_path, column, texts):
+    frame = pd.DataFrame({"id": range(len(column)), "v": column})
+    assert compared(frame, tmp_path, clean={"v": {"number": ","}}) == {"v": texts}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [time(10, tzinfo=UTC)],
+        [np.arange(2000), "x"],
+        ["a\udc80"],
+        [object()],
+        [{}],
+        [pd.DateOffset(months=1)],
+    ],
+)
+def test_a_value_without_a_text_is_refused_only_where_it_is_used(tmp_path, values):
+    frame = objects(values).assign(w="x")
+    with pytest.raises(InputError, match="column 'v' holds"):
+        compared(frame, tmp_path)
+    assert compared(frame, tmp_path, columns=["w"]) == {"w": ["x"] * len(values)}
 
 
 def test_ids_are_texts_or_whole_numbers():
