@@ -98,16 +98,7 @@ class PolarsInput:
 class PandasInput:
     def __init__(self, frame: Any, spec: TableSpec, scratch: Path) -> None:
         self.source, self._frame = scratch, frame
-        columns = [(str(name), column) for name, column in frame.items()]
-        names = {fold_name(name) for name, _ in columns}
-        if len(names) < len(columns):
-            raise InputError("two columns have the same name. Rename one.")
-        wanted = {fold_name(name) for name in spec.id_columns} - names
-        columns += [
-            (str(name), frame.index.get_level_values(level).to_series())
-            for level, name in enumerate(frame.index.names)
-            if name is not None and fold_name(str(name)) in wanted
-        ]
+        columns = _columns(frame)
         layout, table = resolve(spec, [heading for heading, _ in columns]), {}
         for name, (heading, column) in zip(layout.names, columns, strict=True):
             try:
@@ -121,6 +112,20 @@ class PandasInput:
 
     def groups(self, path: Path) -> Any:
         return self._inner.groups(path).to_pandas()
+
+
+def _columns(frame: Any) -> list[tuple[str, Any]]:
+    """A pandas frame's columns, then the named levels of its index that are no copy of one."""
+    columns = [(str(name), column) for name, column in frame.items()]
+    for level, name in enumerate(frame.index.names):
+        if name is not None:
+            values = frame.index.get_level_values(level).to_series(index=frame.index)
+            alike = (it for other, it in columns if fold_name(other) == fold_name(str(name)))
+            if not any(map(values.equals, alike)):
+                columns.append((str(name), values))
+    if len({fold_name(name) for name, _ in columns}) < len(columns):
+        raise InputError("two columns or levels of the index have the same name. Rename one.")
+    return columns
 
 
 def _to_polars(column: Any, cleaning: Cleaning) -> pl.Series:

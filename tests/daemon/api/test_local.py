@@ -227,6 +227,16 @@ def test_a_value_without_a_text_is_refused_only_where_it_is_used(tmp_path, value
     assert compared(frame, tmp_path, columns=["w"]) == {"w": ["x"] * len(values)}
 
 
+def test_a_named_level_of_the_index_is_a_column(tmp_path):
+    frame = pd.DataFrame({"id": [1, 2], "name": ["Ann", "Bo"], "v": "x"})
+    texts = {"v": ["x", "x"], "name": ["Ann", "Bo"]}
+    assert compared(frame.set_index(["id", "name"]), tmp_path) == texts
+    assert compared(frame.set_index(["id", "name"], drop=False), tmp_path) == texts
+    assert compared(frame.set_index("name"), tmp_path, columns=["v"]) == {"v": ["x", "x"]}
+    with pytest.raises(InputError, match="same name"):
+        compared(frame.set_index("name").assign(name="Cy"), tmp_path)
+
+
 def test_ids_are_texts_or_whole_numbers():
     assert id_texts(pd.Series([1, 2]).to_numpy(), 1) == ["1", "2"]
     assert id_texts([("a", 1)], 2) == [["a", "1"]]
