@@ -130,12 +130,16 @@ def _columns(frame: Any) -> list[tuple[str, Any]]:
 
 def _to_polars(column: Any, cleaning: Cleaning) -> pl.Series:
     """Raises one of `_UNFIT` if a value has no exact text."""
-    if getattr(column.dtype, "ordered", False) and not cleaning:  # `keep` may need the order
-        labels = as_text(_to_polars(column.cat.categories.to_series(), cleaning))
-        if labels.is_unique().all():
-            codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
-            return labels.cast(pl.Enum(labels)).gather(codes)
-    if column.dtype != object or set(map(type, column.dropna())) in _PLAIN:
+    if column.dtype.name == "category":
+        labels = _to_polars(column.cat.categories.to_series(), cleaning)
+        if column.cat.ordered and not cleaning and (texts := as_text(labels)).is_unique().all():
+            labels = texts.cast(pl.Enum(texts))  # `keep` may need the order
+        return labels.gather(pl.Series(column.cat.codes.to_numpy()).replace(-1, None))
+    if column.dtype == object:
+        exact = set(map(type, column.dropna())) in _PLAIN
+    else:  # Arrow would make a record of an interval
+        exact = not column.dtype.name.startswith("interval")
+    if exact:
         with suppress(*_UNFIT):
             return cast(pl.Series, pl.from_pandas(column))
     return _from_objects(column, cleaning)

@@ -237,6 +237,22 @@ def test_a_named_level_of_the_index_is_a_column(tmp_path):
         compared(frame.set_index("name").assign(name="Cy"), tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("column", "texts"),
+    [
+        (pd.cut([1, 5, 9], [0, 2, 6]), ["(0, 2]", "(2, 6]", ""]),
+        (pd.cut([1, 5, 9], [0, 2, 6]).as_unordered(), ["(0, 2]", "(2, 6]", ""]),
+        (pd.arrays.IntervalArray.from_breaks([0, 1, 2, 3]), ["(0, 1]", "(1, 2]", "(2, 3]"]),
+        (pd.Categorical([7.0, "x", None]), ["7", "x", ""]),
+        (pd.Categorical([None] * 3, ordered=True), [""] * 3),
+    ],
+)
+def test_categories_and_intervals_are_compared_by_their_labels(tmp_path, column, texts):
+    frame = pd.DataFrame({"id": [1, 2, 3], "v": column, "w": "x"})
+    assert compared(frame, tmp_path)["v"] == texts
+    assert compared(frame, tmp_path, columns=["w"]) == {"w": ["x"] * 3}
+
+
 def test_ids_are_texts_or_whole_numbers():
     assert id_texts(pd.Series([1, 2]).to_numpy(), 1) == ["1", "2"]
     assert id_texts([("a", 1)], 2) == [["a", "1"]]
