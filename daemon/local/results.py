@@ -6,10 +6,11 @@ import re
 import shutil
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from twinless.daemon.local.jobs import JOB
 from twinless.daemon.report import Summary
 from twinless.daemon.tables.spec import TableSpec
 from twinless.protocol.errors import InputError
@@ -28,8 +29,10 @@ def check_names(tables: Mapping[str, TableSpec]) -> None:
             raise InputError(f"{party!r} cannot name a party's folder. Choose another name.")
 
 
-def check_room(tables: Mapping[str, TableSpec], out: Path, protect: Path | None = None) -> None:
-    """Refuse now what would stop the results half way into `out`, or overwrite an input."""
+def check_room(
+    tables: Mapping[str, TableSpec], out: Path, protect: Path | None = None, dry_run: bool = False
+) -> None:
+    """Refuse now what would stop the results half way into `out`, or overwrite a user's file."""
     if not _is_text(str(out)):
         raise InputError(f"the path {str(out)!r} is not plain UTF-8 text. Choose another folder.")
     folders = [out / party for party in tables]
@@ -48,6 +51,28 @@ def check_room(tables: Mapping[str, TableSpec], out: Path, protect: Path | None 
         among_outputs = path.parent in folders and re.fullmatch(_OUTPUT, path.name)
         if among_outputs or path in [(out / name).resolve() for name in _TOP_FILES]:
             raise InputError(f"the results would overwrite {given}. Choose another folder.")
+    # Beside an earlier result, the user may have saved it in another format.
+    earlier = set(map(_stem, _listed(out)))
+    names = ["summary.json", "plan.csv" if dry_run else "groups.csv"]
+    for party in tables:
+        found = (f"{party}/{path.name}" for path in sorted((out / party).glob("*")))
+        names += [n for n in found if _PARTYS_FILE.fullmatch(n) and _stem(n) not in earlier]
+    _check_replaceable(names, out)
+
+
+def _stem(name: str) -> str:
+    """Such as "bank/kept" for "bank/kept.csv.gz"."""
+    return re.sub(r"\.[^/]*$", "", name)
+
+
+def _check_replaceable(names: Iterable[str], out: Path) -> None:
+    earlier = _listed(out)
+    for name in names:
+        if name not in earlier and os.path.lexists(out / name):
+            raise InputError(
+                f"the results could overwrite {out / name}, which is not from an earlier run. "
+                "Move it, or choose another folder."
+            )
 
 
 @contextmanager
@@ -69,17 +94,20 @@ def deliver(
     summary: Summary, made: Mapping[str, Path], tables: Mapping[str, TableSpec], out: Path
 ) -> None:
     """Move the files that each party `made` to `out`, in place of an earlier run's."""
-    earlier, files = _listed(out), []
+    files: dict[str, Path] = {}
     for party, folder in made.items():
-        (out / party).mkdir(mode=0o750, exist_ok=True)
         for path in sorted(folder.iterdir()):
             if path.name == "summary.json":
                 continue
             if path.name in _TOP_FILES and party == summary.party:
-                files.append(path.name)
-                shutil.copy(path, out / path.name)
-            files.append(f"{party}/{path.name}")
-            shutil.move(path, out / files[-1])
+                files[path.name] = Path(shutil.copy(path, folder.parent))
+            files[f"{party}/{path.name}"] = path
+    _check_replaceable(["summary.json", *files], out)  # only now are the exact names known
+    listed = (out / name for name in _listed(out) if _PARTYS_FILE.fullmatch(name))
+    earlier = [path for path in listed if path.is_file()]
+    for name, path in files.items():
+        (out / name).parent.mkdir(mode=0o750, exist_ok=True)
+        shutil.move(path, out / name)
     # One run's results may be the next one's sources.
     wanted = [*(out / name for name in files), *(spec.path for spec in tables.values())]
     for path in earlier:
@@ -87,18 +115,18 @@ def deliver(
             path.unlink()
             _remove_if_empty(path.parent)
     summary.output = str(out)
-    fields = summary.model_dump(mode="json", exclude_none=True) | {"files": files}
+    fields = summary.model_dump(mode="json", exclude_none=True) | {"files": list(files)}
     text = json.dumps(fields, indent=2, ensure_ascii=False)
     (out / "summary.json").write_text(text + "\n", encoding="utf-8")
 
 
-def _listed(out: Path) -> set[Path]:
-    """The parties' files that an earlier run wrote. Any other file there is the user's."""
-    try:
-        names = json.loads((out / "summary.json").read_bytes())["files"]
-        return {out / n for n in names if _PARTYS_FILE.fullmatch(n) and (out / n).is_file()}
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
+def _listed(out: Path) -> set[str]:
+    """The files that an earlier run wrote in `out`. Any other file there is the user's."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        summary = json.loads((out / "summary.json").read_bytes())
+        if summary["job"] == JOB:
+            return {"summary.json", *map(str, summary["files"])}
+    return set()
 
 
 def _remove_if_empty(folder: Path) -> None:

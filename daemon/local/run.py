@@ -49,7 +49,7 @@ async def run_local(
     """
     _check_tables(tables)
     out = out / results.DRY_RUN if dry_run else out
-    results.check_room(tables, out, protect)
+    results.check_room(tables, out, protect, dry_run)
     request = Request(
         request_id=JOB,
         job=JOB,

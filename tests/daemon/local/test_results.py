@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.reports import finished
 from twinless.daemon.local import results
+from twinless.daemon.local.jobs import JOB
 from twinless.daemon.tables.spec import TableSpec
 from twinless.protocol.errors import InputError
 
@@ -19,7 +20,8 @@ def deliver(out, **sources):
             for name in (f"kept{source.suffix}", f"removed{source.suffix}", "summary.json"):
                 (scratch / party / name).touch()
         made = {party: scratch / party for party in sources}
-        results.deliver(finished().summary, made, tables(**sources), out)
+        summary = finished().summary.model_copy(update={"job": JOB})
+        results.deliver(summary, made, tables(**sources), out)
 
 
 def test_a_run_replaces_an_earlier_ones_files_and_no_others(tmp_path):
@@ -38,11 +40,31 @@ def test_a_run_replaces_an_earlier_ones_files_and_no_others(tmp_path):
     assert left == {*"abce", "a/kept.xlsx", "c/kept.csv", "summary.json"}
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"files": [1]}', '{"files": ["../kept.csv"]}'])
-def test_another_programs_summary_costs_no_file(tmp_path, text):
+@pytest.mark.parametrize("text", ["", "[]", '{"files": ["summary.json"]}'])
+@pytest.mark.parametrize("name", ["summary.json", "groups.csv", "a/kept.csv", "a/report.html"])
+def test_a_users_file_with_the_name_of_a_result_is_refused_before_the_run(tmp_path, name, text):
+    (tmp_path / "a").mkdir()
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=f"{name}, which is not from an earlier run"):
+        results.check_room(tables(a="a.csv"), tmp_path)
+
+
+def test_a_result_that_the_user_saved_in_another_format_is_never_replaced(tmp_path):
+    deliver(tmp_path, a=tmp_path / "a.csv")
+    (tmp_path / "a/kept.xlsx").write_text("mine")
+    (tmp_path / "plan.csv").write_text("mine")
+    results.check_room(tables(a="a.csv"), tmp_path)
+    before = set(tmp_path.rglob("*"))
+    with pytest.raises(InputError, match=r"kept\.xlsx, which is not from an earlier run"):
+        deliver(tmp_path, a=tmp_path / "a.xlsx")
+    assert set(tmp_path.rglob("*")) == before
+    assert (tmp_path / "a/kept.xlsx").read_text() == "mine"
+
+
+def test_a_summary_cannot_have_a_file_outside_the_results_deleted(tmp_path):
     (tmp_path / "kept.csv").touch()
     (tmp_path / "out").mkdir()
-    (tmp_path / "out/summary.json").write_text(text)
+    (tmp_path / "out/summary.json").write_text('{"job": "local", "files": [1, "../kept.csv"]}')
     deliver(tmp_path / "out", a=tmp_path / "a.csv")
     assert (tmp_path / "kept.csv").exists()
 
