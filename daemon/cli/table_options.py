@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
@@ -75,8 +76,13 @@ def _column_settings(
     aimed: Mapping[str, tuple[list[str], list[str]]], has: Callable[[str], bool]
 ) -> dict[str, Any]:
     shared, own = aimed["clean"]
-    chains = {key: chain for key, chain in _chains(shared).items() if has(chain[0])}
-    clean = dict((chains | _chains(own)).values())
+    chains = {key: it for key, it in _chains(shared).items() if has(it[0])}
+    for key, (column, kinds) in _chains(own).items():
+        if key in chains and kinds.keys().isdisjoint({"text", "none"}):
+            # Details such as a date's format are the party's own, and take the shared ones' place.
+            kinds = {kind: it for kind, it in chains[key][1].items() if kind != "none"} | kinds
+        chains[key] = column, kinds
+    clean = {column: [*chain(*kinds.values())] for column, kinds in chains.values()}
 
     shared, own = aimed["empty"]
     empty = _names(*shared, *own)
@@ -133,11 +139,12 @@ def _bag(text: str) -> tuple[str, list[str]]:
     return name, _names(columns)
 
 
-def _chains(texts: Sequence[str]) -> dict[str, tuple[str, list[object]]]:
-    """Each column as it was first spelt, with its kinds in order, by its folded name."""
-    chains: dict[str, tuple[str, list[object]]] = {}
-    for column, kind in map(_cleaning, texts):
-        chains.setdefault(fold_name(column), (column, []))[1].append(kind)
+def _chains(texts: Sequence[str]) -> dict[str, tuple[str, dict[str, list[object]]]]:
+    """Each column as it was first spelt, with its steps by kind and in order, by folded name."""
+    chains: dict[str, tuple[str, dict[str, list[object]]]] = {}
+    for column, step in map(_cleaning, texts):
+        _, kinds = chains.setdefault(fold_name(column), (column, {}))
+        kinds.setdefault(step if isinstance(step, str) else next(iter(step)), []).append(step)
     return chains
 
 

@@ -55,9 +55,25 @@ def test_repeated_cleanings_chain(specs):
     clean = ["home=case", "HOME=words", "mobile=digits", "b:mobile=phone=GB", *dates]
     a, b = specs(clean=clean, empty=["NA,n/a", "b:-"])
     assert a.clean == {"home": ("case", "words")}
-    assert b.clean["mobile"] == (PhoneCleaning(phone="GB"),)
+    assert b.clean["mobile"] == ("digits", PhoneCleaning(phone="GB"))
     assert b.clean["born"] == (DateCleaning(date=("%d.%m.%Y", "%d/%m/%Y")),)
     assert (a.empty, b.empty) == (("NA", "n/a"), ("NA", "n/a", "-"))
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "steps"),
+    [
+        ("case", "accents", ("case", "accents")),
+        ("date=%d/%m/%Y", "date=%m/%d/%Y", (DateCleaning(date="%m/%d/%Y"),)),
+        ("number", "number=,", (NumberCleaning(number=","),)),
+        ("case", "text", ("text",)),
+        ("case", "none", ("none",)),
+        ("none", "case", ("case",)),
+    ],
+)
+def test_a_partys_own_cleaning_follows_the_shared_one(specs, shared, own, steps):
+    a, _ = specs(clean=[f"a:home={own}", f"home={shared}"])
+    assert a.clean == {"home": steps}
 
 
 @pytest.mark.parametrize(
