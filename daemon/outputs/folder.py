@@ -28,7 +28,10 @@ class OutputFolder:
     def write_pairs(self, name: str, rows: pl.DataFrame, twins: pl.DataFrame) -> None:
         """`id,kept_id`; an ID of several columns keeps their names."""
         names = ["id"] if rows.width == 1 else rows.columns
-        names += [f"kept_{name}" for name in names]
+        prefix = "kept_"
+        while any(prefix + name in names for name in names):
+            prefix += "kept_"
+        names += [prefix + name for name in names]
         columns = zip(names, (*rows, *twins), strict=True)
         with (self.staging / name).open("wb") as file:
             pl.DataFrame([ids.alias(name) for name, ids in columns]).write_csv(file)

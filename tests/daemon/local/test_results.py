@@ -1,10 +1,12 @@
 import json
 
+import polars as pl
 import pytest
 
 from tests.support.reports import finished
 from twinless.daemon.local import results
 from twinless.daemon.local.jobs import JOB
+from twinless.daemon.outputs.folder import OutputFolder
 from twinless.daemon.tables.spec import TableSpec
 from twinless.protocol.errors import InputError
 
@@ -102,3 +104,14 @@ def test_a_partys_name_may_hold_any_space_but_no_control_character():
     results.check_names(tables(**{"顧客\u3000一覧": "a.csv", "n°\xa01": "b.csv"}))
     with pytest.raises(InputError, match="cannot name"):
         results.check_names(tables(**{"a\nb": "a.csv"}))
+
+
+@pytest.mark.parametrize(
+    "header", ["site,n,kept_site,kept_n", "id,kept_id,kept_kept_id,kept_kept_kept_id"]
+)
+def test_the_pairs_of_an_id_of_several_columns_have_distinct_names(tmp_path, header):
+    folder, names = OutputFolder(tmp_path, "run"), header.split(",")[:2]
+    folder.staging.mkdir()
+    rows, twins = (pl.DataFrame([row], names, orient="row") for row in (["a", "2"], ["b", "1"]))
+    folder.write_pairs("groups.csv", rows, twins)
+    assert (folder.staging / "groups.csv").read_text() == f"{header}\na,2,b,1\n"
