@@ -126,6 +126,14 @@ async def _federation(
 async def _cause(failure: Failure, configs: Mapping[str, Config]) -> TwinlessError:
     """The error in the words of the party that found it; all the others were told far less."""
     party = failure.party
+    if failure.share is not None:  # a daemon's words are about 30 days of runs, and a default
+        return TwinlessError(
+            f"the run found duplicates in up to {failure.share:.0%} of the common rows, and "
+            f"`max_removed` allows {100 * (configs[party].jobs[JOB].max_removed or 0):g}% of "
+            f"{party}'s rows. Check that the compared columns tell rows apart, or raise the limit.",
+            failure.reason,
+            party,
+        )
     for _ in range(100):
         if failure.finder is None:
             break

@@ -103,6 +103,13 @@ def test_too_few_common_rows_fail():
 
 
 @pytest.mark.slow
+def test_too_many_duplicates_fail_with_the_limit_that_was_given():
+    with pytest.raises(TwinlessError, match=r"up to 50% .* allows 25% of a's rows\. C") as caught:
+        local({"a": FRAME, "b": FRAME}, id="id", match="ordered", max_removed=0.25)
+    assert (caught.value.reason, caught.value.culprit) == ("refused", "a")
+
+
+@pytest.mark.slow
 def test_a_frame_and_a_file_can_meet(tmp_path):
     (tmp_path / "b.tsv").write_text("id\tvalue\n1\tx\n2\ty\n")
     result = local({"a": FRAME, "b": tmp_path / "b.tsv"}, id="id", match="ordered", out=tmp_path)
