@@ -98,24 +98,28 @@ class AsyncClient:
         timeout: float | None = None,  # noqa: ASYNC109
     ) -> Outcome:
         """Raises TwinlessError if the run fails. After a TimeoutError the run goes on."""
+        _check_request(request)
         async with asyncio.timeout(timeout), self._connect() as connection:
             reply = await asking.last_reply(connection.follow(request), on_report)
         return Outcome(**dict(asking.summary_of(asking.report_of(reply))), replayed=reply.replayed)
 
     async def withdraw(self, request: Request) -> Report | None:
         """Take a request back, or cancel its run. Returns that run's report, if there is one."""
+        _check_request(request)
         async with self._connect() as connection:
             reply = await connection.withdraw(request)
         return reply.report if reply else None
 
     async def cancel(self, run: str, *, force: bool = False) -> Report:
         """Stop a run at every party. Raises TwinlessError if it is too late."""
+        _check_run(run)
         report = await self._ask(asking.cancel_request(run, force))
         asking.confirm_cancelled(report)
         return report
 
     async def approve(self, run: str, *, revoke: bool = False) -> Report:
         """Say yes to a run's plan, or take that back: in the journal, or else by the daemon."""
+        _check_run(run)
         state, who = self._config.state, asking.current_user()
         if await asyncio.to_thread(exists, state):
             return await asyncio.to_thread(history.approve, state, run, who, revoke=revoke)
@@ -134,12 +138,14 @@ class AsyncClient:
 
         `job` is for an undo alone of a run that the journal lacks.
         """
+        _check_run(run)
         if not alone:
             return await self.wait(asking.undo_request(run, ids), timeout=timeout)
         report = await asyncio.to_thread(records.undo_alone, self._path, run, ids, job)
         return Outcome(**dict(asking.summary_of(report)))
 
     async def status(self, run: str) -> Report:
+        _check_run(run)
         return await asyncio.to_thread(records.find_run, self._config.state, run)
 
     async def runs(self, limit: int | None = 20) -> list[Report]:
@@ -158,6 +164,7 @@ class AsyncClient:
         With `run`: that run's commands again, from the journal.
         """
         if run is not None:
+            _check_run(run)
             if follow:
                 raise InputError("a run's commands have an end. Give `run` or `follow`, not both.")
             for command in await asyncio.to_thread(records.commands_of, self._config, run):
@@ -187,6 +194,21 @@ class AsyncClient:
         """Loaded late, since the calls that use only the journal need no password and no key."""
         config = load_config(self._path, needs=["control"])
         return config, load_key(config)
+
+
+def _check_run(run: object) -> None:
+    if not isinstance(run, str):
+        raise InputError(
+            f"`run` should be a run's ID as text, such as `outcome.run`, not {type(run).__name__}."
+        )
+
+
+def _check_request(request: object) -> None:
+    if not isinstance(request, Request):
+        raise InputError(
+            f"`request` should be what `submit` returned, not {type(request).__name__}. "
+            "If you have only its ID, `status(request_id)` shows its run."
+        )
 
 
 def _blocking(
