@@ -113,7 +113,9 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
     protect, dry_run = options.pop("protect", None), options.pop("dry_run", False)
     given = {party: t if isinstance(t, Table) else Table(t) for party, t in tables.items()}
     if out is None and any(isinstance(table.data, str | PathLike) for table in given.values()):
-        raise InputError("the results of a file are files. Name a folder for them with `out`.")
+        raise InputError(
+            "the results of a file are files, in a dry run too. Name a folder for them with `out`."
+        )
 
     leader = next(iter(given))
     with TemporaryDirectory(prefix="twinless-") as work:

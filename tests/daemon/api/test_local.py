@@ -129,6 +129,7 @@ def test_an_error_in_a_frame_names_its_party_and_no_scratch_file():
     ("other", "options", "complaint"),
     [
         ("b.csv", {}, "Name a folder"),
+        ("b.csv", {"dry_run": True}, "in a dry run too"),
         ([1, 2], {}, "b: give a path or a pandas or Polars DataFrame, not a list"),
         (Table(FRAME, clean={"value": "lower"}), {}, "b: clean.value: should be"),
         (pd.DataFrame([[1, 2, 3]], columns=["id", "x", "x"]), {}, "same name"),
