@@ -12,6 +12,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar, Unpack, overload
 from twinless.daemon.api.notebook import report_frame
 from twinless.daemon.api.portal import block
 from twinless.daemon.control.asking import Id, OnReport, id_parts, id_texts, summary_of
+from twinless.daemon.local.errors import spelling_settings
 from twinless.daemon.local.jobs import JobOptions
 from twinless.daemon.report import Summary
 from twinless.daemon.settings.config import Job
@@ -118,7 +119,7 @@ def local(tables: Mapping[str, Any], *, match: Match, **options: Unpack[Options]
         )
 
     leader = next(iter(given))
-    with TemporaryDirectory(prefix="twinless-") as work:
+    with spelling_settings("python"), TemporaryDirectory(prefix="twinless-") as work:
         inputs, jobs = {}, {}
         for place, (party, table) in enumerate(given.items()):
             try:

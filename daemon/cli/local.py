@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from twinless.daemon.cli.options import DryRun, Json, finish
+from twinless.daemon.local.errors import spelling_settings
 from twinless.protocol.errors import InputError
 from twinless.protocol.methods.names import DEFAULT_METHOD, MethodName
 
@@ -24,6 +25,7 @@ def _one_file(option: str, files: Paths) -> Path | None:
     return files[0] if files else None
 
 
+@spelling_settings("command")
 def local(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE", help="Two to eight: CSV, Parquet or xlsx.")

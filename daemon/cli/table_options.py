@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
+from twinless.daemon.local.errors import check_file
 from twinless.daemon.settings.validation import validate
 from twinless.daemon.tables.spec import CleaningKind, TableSpec, fold_name
 from twinless.protocol.errors import InputError
@@ -24,6 +25,7 @@ def table_specs(
     specs: dict[str, TableSpec] = {}
     choosers = []
     for party, file in parties.items():
+        check_file(file)  # before its header is read
         aimed = {name: _aim(values or [], party, parties) for name, values in options.items()}
         settings: dict[str, Any] = {"source": str(file.absolute())}
         for name in ("id", "encoding", "separator", "quote", "footer", "sheet"):

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from twinless.daemon.control.asking import OnReport, current_user, summary_of
 from twinless.daemon.control.messages import Request
 from twinless.daemon.journal.history import history
 from twinless.daemon.local import results
+from twinless.daemon.local.errors import check_file
 from twinless.daemon.local.jobs import JOB, JobOptions, configs_for
 from twinless.daemon.local.memory import MemoryControl, MemoryNetwork, MemoryPeers, Tap
 from twinless.daemon.node.app import running
@@ -96,9 +96,8 @@ def _check_tables(tables: Mapping[str, TableSpec]) -> None:
     if not 2 <= len(tables) <= MAX_PARTIES:
         raise InputError(f"a run takes 2 to {MAX_PARTIES} tables, not {len(tables)}.")
     for spec in tables.values():
-        there = not spec.is_database and os.access(spec.path, os.F_OK)
-        if there and not (spec.path.is_file() or spec.path.is_dir()):
-            raise InputError(f"{spec.source} is a pipe or a device. Save the table as a file.")
+        if not spec.is_database:
+            check_file(spec.path)
     results.check_names(tables)
 
 

@@ -130,6 +130,7 @@ def test_an_error_in_a_frame_names_its_party_and_no_scratch_file():
     [
         ("b.csv", {}, "Name a folder"),
         ("b.csv", {"dry_run": True}, "in a dry run too"),
+        (Table(FRAME, id="key"), {}, r'\nHere, write `id` as Table\(data, id="COLUMN"\)\.$'),
         ([1, 2], {}, "b: give a path or a pandas or Polars DataFrame, not a list"),
         (Table(FRAME, clean={"value": "lower"}), {}, "b: clean.value: should be"),
         (pd.DataFrame([[1, 2, 3]], columns=["id", "x", "x"]), {}, "same name"),

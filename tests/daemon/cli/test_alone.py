@@ -85,6 +85,7 @@ def test_shared_options_stand_before_or_after_the_command(capsys, words):
         ("local bank.csv shop.csv --id id --match ordered --dry-run --protect x", "no file x"),
         (f"{' '.join(LOCAL)} --protect bank.csv --protect shop.csv", "--protect takes one file"),
         (f"{' '.join(LOCAL)} --ids bank.csv --ids shop.csv", "--ids takes one file"),
+        ("local a.db shop.csv --id id --match ordered --dry-run --clean v=case", "Export the"),
         ("serve --config none.toml", "no configuration at none.toml"),
         ("local bank.csv shop.csv --id id --out out", "error: missing option '--match'"),
         ("local bank.csv shop.csv --id id --match ordered", "error: missing option '--out'"),
@@ -159,6 +160,12 @@ def test_a_bad_table_gets_status_2_and_no_output(tmp_path, twinless):
     assert json.loads(done.stdout)["failure"]["party"] == "shop"
     assert re.search(r"^error: .*shop\.csv.* line 2, line 3", done.stderr, re.MULTILINE)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_advice_about_a_setting_ends_with_its_option(tmp_path, twinless):
+    (tmp_path / "shop.csv").write_text("id,town\n98,Lyon\n99,Graz\n")
+    assert twinless(*LOCAL, status=1).stderr.endswith("`min_common` as --min-common SHARE.\n")
 
 
 @pytest.mark.slow
