@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from numbers import Number
@@ -17,10 +18,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from polars.exceptions import PolarsError
 
-from twinless.daemon.tables.columns import resolve
+from twinless.daemon.tables.cleaning import clean
+from twinless.daemon.tables.columns import Layout, resolve
+from twinless.daemon.tables.ids import canonical
 from twinless.daemon.tables.parquet.arrow import cells
-from twinless.daemon.tables.spec import Cleaning, NumberCleaning, TableSpec, fold_name
-from twinless.daemon.tables.values import as_text
+from twinless.daemon.tables.spec import DateCleaning, NumberCleaning, TableSpec, fold_name
+from twinless.daemon.tables.values import BadCell, as_text, refuse
 from twinless.protocol.errors import InputError
 
 #: What a conversion raises for values that it cannot hold.
@@ -102,7 +105,9 @@ class PandasInput:
         layout, table = resolve(spec, [heading for heading, _ in columns]), {}
         for name, (heading, column) in zip(layout.names, columns, strict=True):
             try:
-                table[heading] = _to_polars(column, layout.cleanings.get(name, ()))
+                table[heading] = _to_polars(column, name, layout)
+            except BadCell as bad:
+                raise InputError(f"column {name!r} {bad}") from None
             except _UNFIT:  # PolarsInput refuses it if the run uses it
                 table[heading] = pl.Series([None] * len(column), dtype=pl.Object)
         self._inner = PolarsInput(pl.DataFrame(table), spec, scratch)
@@ -128,12 +133,13 @@ def _columns(frame: Any) -> list[tuple[str, Any]]:
     return columns
 
 
-def _to_polars(column: Any, cleaning: Cleaning) -> pl.Series:
+def _to_polars(column: Any, name: str, layout: Layout) -> pl.Series:
     """Raises one of `_UNFIT` if a value has no exact text."""
     if column.dtype.name == "category":
-        labels = _to_polars(column.cat.categories.to_series(), cleaning)
-        if column.cat.ordered and not cleaning and (texts := as_text(labels)).is_unique().all():
-            labels = texts.cast(pl.Enum(texts))  # `keep` may need the order
+        labels = _to_polars(column.cat.categories.to_series(), name, layout)
+        ranked = column.cat.ordered and name == layout.ranked and name not in layout.cleanings
+        if ranked and (texts := as_text(labels)).is_unique().all():
+            labels = texts.cast(pl.Enum(texts))  # from which `keep` learns the order
         return labels.gather(pl.Series(column.cat.codes.to_numpy()).replace(-1, None))
     if column.dtype == object:
         exact = set(map(type, column.dropna())) in _PLAIN
@@ -142,10 +148,10 @@ def _to_polars(column: Any, cleaning: Cleaning) -> pl.Series:
     if exact:
         with suppress(*_UNFIT):
             return cast(pl.Series, pl.from_pandas(column))
-    return _from_objects(column, cleaning)
+    return _from_objects(column, name, layout)
 
 
-def _from_objects(column: Any, cleaning: Cleaning) -> pl.Series:
+def _from_objects(column: Any, name: str, layout: Layout) -> pl.Series:
     """Each kind of value is converted by itself, since Arrow would force all into one type."""
     values, present = column.astype(object).to_numpy(), np.asarray(column.notna())
     kinds = defaultdict(list)
@@ -156,12 +162,27 @@ def _from_objects(column: Any, cleaning: Cleaning) -> pl.Series:
         typed = _typed(values[rows].tolist())
         if len(kinds) == 1 and typed.dtype != pl.String:
             return typed.gather(pl.Series(present.cumsum() - 1).set(pl.Series(~present), None))
-        text = as_text(typed)
-        # As text, a number must have the decimal mark that its cleaning reads.
-        if isinstance(values[rows[0]], Number) and NumberCleaning(number=",") in cleaning:
-            text = text.str.replace(".", ",", literal=True)
-        texts.scatter(rows, text)
+        is_number = isinstance(values[rows[0]], Number)
+        texts.scatter(rows, _among_texts(typed.alias(name), is_number, layout))
     return texts
+
+
+def _among_texts(typed: pl.Series, is_number: bool, layout: Layout) -> pl.Series:
+    """Texts that the run reads as it would the typed values. Raises `BadCell`."""
+    text, name = as_text(typed), typed.name
+    cleaning = layout.cleanings.get(name, ()) if name in layout.used else ()
+    if name in layout.ids and typed.dtype.is_float():  # refuses those that may have lost digits
+        canonical(typed.to_frame(), replace(layout, ids=(name,)))
+    if typed.dtype.is_temporal() and any(isinstance(it, DateCleaning) for it in cleaning):
+        refuse(
+            clean(text, cleaning) != clean(typed, cleaning),
+            name,
+            "mixes text with real dates, which its date format would misread. "
+            "Make all of it dates, or all of it text.",
+        )
+    if is_number and NumberCleaning(number=",") in cleaning:
+        return text.str.replace(".", ",", literal=True)
+    return text
 
 
 def _kind(value: Any) -> object:

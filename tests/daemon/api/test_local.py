@@ -236,6 +236,15 @@ def test_a_value_without_a_text_is_refused_only_where_it_is_used(tmp_path, value
     assert compared(frame, tmp_path, columns=["w"]) == {"w": ["x"] * len(values)}
 
 
+def test_a_mixed_column_hides_neither_a_misread_date_nor_an_inexact_id(tmp_path):
+    frame = objects([datetime(2024, 3, 1), "01/03/2024"])
+    assert compared(frame, tmp_path, clean={"v": {"date": "%d/%m/%Y"}}) == {"v": ["2024-03-01"] * 2}
+    with pytest.raises(InputError, match="column 'v' mixes text with real dates"):
+        compared(frame, tmp_path, clean={"v": {"date": "%Y-%d-%m"}})
+    with pytest.raises(InputError, match="column 'id' holds an ID too long"):
+        compared(frame.assign(id=["a", 2.0**53]), tmp_path)
+
+
 def test_a_named_level_of_the_index_is_a_column(tmp_path):
     frame = pd.DataFrame({"id": [1, 2], "name": ["Ann", "Bo"], "v": "x"})
     texts = {"v": ["x", "x"], "name": ["Ann", "Bo"]}
