@@ -14,7 +14,14 @@ from twinless.daemon.tables.spec import Cleaning, CleaningKind, kind_of
 from twinless.daemon.tables.values import refuse
 from twinless.protocol.rows.table import Positions
 
-#: The only text with digits whose order by the alphabet is sure to be its real order.
+#: Amounts and dates in a local spelling, whose order as text is not their real order.
+_LOCAL_SPELLING = "|".join(
+    (
+        r"(?i)\d.* | .*\d",  # a number among words: EUR 9.00
+        r"^[-+(\p{Sc}]*\d[-\d.,'/:年月日]*(?:[)%\p{Sc}]|[ap]m)?$",
+        r"^(?:\d\d?\W*)?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:[a-z]*\W+\d|\d+$)",
+    )
+)
 _TIME = r"^[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?$"
 _FLOAT_DIGITS = 15
 _DECIMAL_DIGITS = 38
@@ -68,11 +75,11 @@ class Ranking:
         if not filled.any():
             return
         numbers, dates = text.str.contains(PLAIN_NUMBER), text.str.contains(ISO_DATE)
-        words = ~text.str.contains(r"\d") | text.str.contains(_TIME)
+        local = text.str.contains(_LOCAL_SPELLING) & ~text.str.contains(_TIME)
         kinds: dict[CleaningKind, pl.Series] = {
             "number": numbers,
             "date": dates,
-            "text": words,
+            "text": ~(numbers | dates | local),
         }
         first = filled.arg_true()[0]
         if not self._cleaning:

@@ -138,6 +138,7 @@ def test_equal_hashes_alone_are_no_repeat():
 @pytest.mark.parametrize(
     ("cells", "cleaning", "least"),
     [
+        (["c2", "C1", "3f9a-dec1"], None, [2, 1, 0]),
         (["10", "", "9", "-1.5", "9.0"], None, [3, 2, 4, 0, 1]),
         (["90071992547409931", "90071992547409930.5", "1"], None, [2, 1, 0]),
         (["2020-01-10T12:00:00+09:00", "2020-01-10T04:00:00Z", "2019-12-31"], None, [2, 0, 1]),
@@ -174,7 +175,7 @@ def test_ties_go_by_source_order_and_empty_cells_come_last(tmp_path, keep, order
 
 @pytest.mark.parametrize(
     "cells",
-    [["1", "NA"], ["NA", "1"], ["Ann", "v10"]]
+    [["1", "NA"], ["NA", "1"], ["Ann", "01MAR2024"], ["c1", "1-Mar-24"]]
     + [["", it] for it in ("31/12/2020", "9,5", "$9", "2 May 20", "9. März 2024", "EUR 9.00")],
 )
 def test_an_order_in_doubt_is_refused(tmp_path, small_chunks, cells):
