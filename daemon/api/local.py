@@ -48,7 +48,7 @@ class Table(Generic[Data]):
     encoding: str | None = None
     separator: str | None = None
     quote: str | None = None
-    footer: int | str | None = None
+    footer: int | str | Sequence[str] | None = None
     sheet: str | None = None
 
 

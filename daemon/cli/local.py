@@ -67,7 +67,7 @@ def local(
         Texts, _aimed("--quote", "HOW", "* double, backslash, single or none.")
     ] = None,
     footer: Annotated[
-        Texts, _aimed("--footer", "LINES|WORDS", "* Lines below the table, or their first words.")
+        Texts, _aimed("--footer", "LINES|WORDS", "* Lines below the table, or first words of each.")
     ] = None,
     sheet: Annotated[Texts, _aimed("--sheet", "NAME", "* The sheet of a workbook.")] = None,
     keep: Annotated[

@@ -124,6 +124,8 @@ def _value(name: str, values: Sequence[str]) -> str | int | list[str]:
         names = _names(*values)
         return names[0] if len(names) == 1 else names
     if len(set(values)) > 1:
+        if name == "footer" and not any(map(str.isdecimal, values)):
+            return list(values)
         raise InputError(f"--{name} has two values for one file. Aim each with PARTY: before it.")
     return int(values[0]) if name == "footer" and values[0].isdecimal() else values[0]
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+from twinless.daemon.tables.suffixes import DATABASE_SUFFIXES
 from twinless.protocol.errors import InputError, TwinlessError
 
 #: The settings that errors advise, and how to write each.
@@ -20,7 +21,7 @@ _SPELLINGS = {
         "encoding": "--encoding [PARTY:]NAME",
         "separator": "--separator [PARTY:]CHAR",
         "quote": "--quote [PARTY:]HOW",
-        "footer": "--footer [PARTY:]VALUE",
+        "footer": "--footer [PARTY:]VALUE, once for each text of a list",
         "sheet": "--sheet [PARTY:]NAME",
         "max_removed": "--max-removed SHARE",
         "min_common": "--min-common SHARE",
@@ -41,7 +42,7 @@ _SPELLINGS = {
 
 
 def check_file(path: Path) -> None:
-    if path.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
+    if path.suffix.lower() in DATABASE_SUFFIXES:
         raise InputError(
             f"{path} is a database, and a local run reads only files of one table. "
             "Export the table as CSV or Parquet, or run a job on it with `twinless serve`."

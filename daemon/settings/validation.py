@@ -17,6 +17,7 @@ _SECTIONS: dict[str, type[Settings]] = {"tls": Tls, "cluster_tls": Tls, "limits"
 #: Settings with several forms, for which pydantic would list a complaint about each form.
 _FORMS = {
     "id": "a column's name, or a list of them",
+    "footer": "a count of lines, their first words, or a list of first words",
     "keep": '"first", "last", { greatest = "COLUMN" } or { least = "COLUMN" }',
     "clean": '"text", "none", "case", "accents", "words", "digits", "number", "date", '
     '{ number = "," }, { date = "%d/%m/%Y" } or { phone = "GB" }, or a list of these',

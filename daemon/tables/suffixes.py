@@ -4,3 +4,4 @@
 PACKINGS = {".gz": "gzip", ".bz2": "bzip2", ".xz": "xz", ".zst": "Zstandard", ".zip": "zip"}
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")

@@ -20,7 +20,7 @@ from twinless.daemon.tables.files import FileSource
 from twinless.daemon.tables.footer import footer_start
 from twinless.daemon.tables.spec import MAX_FOOTER_LINES, kind_of
 from twinless.daemon.tables.store import Columns, DerivedStore, Store
-from twinless.daemon.tables.suffixes import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
+from twinless.daemon.tables.suffixes import DATABASE_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 from twinless.daemon.tables.values import BadCell, refuse, rewrite
 from twinless.protocol.errors import InputError
 from twinless.protocol.rows.table import Positions
@@ -248,5 +248,5 @@ def _check_format(suffix: str) -> None:
         raise InputError("this format is not read. Save the table as CSV, Parquet or xlsx.")
     if suffix in (*_OTHER_PACKINGS, *PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES):
         raise InputError("a table that is packed like this is not read. Unpack it first.")
-    if suffix in (".db", ".sqlite", ".sqlite3"):
+    if suffix in DATABASE_SUFFIXES:
         raise InputError("give a database as a URL, sqlite:///PATH, and name its `table`.")

@@ -24,6 +24,11 @@ def specs(tmp_path):
     return specs
 
 
+def test_a_repeated_footer_is_a_list(specs):
+    a, b = specs(footer=["a:Total", "a:Source: CRM", "b:2"])
+    assert (a.footer, b.footer) == (("Total", "Source: CRM"), 2)
+
+
 def test_parties_are_named_after_their_stems():
     files = map(Path, ["a/data.csv", "b/Data.csv.gz", "data-2.parquet", "my shop.v2.xlsx"])
     assert list(name_parties(files)) == ["data", "Data-2", "data-2-2", "my shop.v2"]

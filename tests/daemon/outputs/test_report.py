@@ -261,7 +261,7 @@ def test_a_browser_shows_markup_as_text_and_makes_no_request(tmp_path, browse):
         path,
         {1: 0, 2: 0, 3: 0},
         [1, 2, 3],
-        job={"empty": [image], "keep": {"least": image}},
+        job={"empty": [image], "keep": {"least": image}, "clean": {image: "text"}},
         report={"requested_by": script, "request_id": image},
         held_back=HeldBack(referenced={image: 1}),
         notes=[script],
