@@ -7,9 +7,6 @@ import polars as pl
 from twinless.daemon.tables.cleaning import clean
 from twinless.protocol.errors import InputError
 
-#: A table that was filtered has gaps in its row numbers. Numbers further apart are likely data.
-_MAX_SPREAD = 10
-
 
 class Numbering:
     """Checks that a column which is left out as row numbers holds those, or nothing."""
@@ -27,11 +24,7 @@ class Numbering:
     def check(self) -> None:
         """After the last chunk."""
         numbers, self._numbers = self._numbers, self._numbers.clear()
-        if self._filled and (
-            numbers.has_nulls()
-            or (numbers > _MAX_SPREAD * len(numbers)).any()
-            or numbers.n_unique() < len(numbers)
-        ):
+        if self._filled and (numbers.has_nulls() or numbers.n_unique() < len(numbers)):
             raise InputError(
                 f"column {self.name!r} has no heading of its own, and may hold data rather than "
                 f"row numbers. List the columns to compare in `columns`, with {self.name!r} if it "
