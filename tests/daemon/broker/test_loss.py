@@ -57,7 +57,8 @@ async def test_lost_commands_come_again_whether_the_daemon_was_up_or_down(rabbit
             assert await take_commands(bank, until_run="b") == ["a", "b"]
     assert [line["commands"] for line in logs if "lost its data" in line["event"]] == [1, 2]
     queues = [queue["name"] for queue in rabbit.api("GET", "queues/federation")]
-    assert sum(".replies." in name for name in queues) == 2  # one marker, and the presence queue
+    markers = [name for name in queues if ".replies." in name and name != topology.presence("bank")]
+    assert len(markers) == 1
 
 
 async def test_a_restart_of_the_daemon_or_the_broker_sends_nothing_twice(rabbit, bank):
