@@ -7,6 +7,7 @@ at a fixed length. The frames that SEAL reads are built here.
 
 import os
 import struct
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,8 +20,12 @@ from tenseal import sealapi
 
 from twinless.protocol.methods.oblivious.crt import SLOTS
 
+#: For a Linux whose Python was built without `os.memfd_create`, as conda's is.
+_SHARED_MEMORY = "/dev/shm"
 #: Whether a file can live in memory alone. SEAL saves and loads only by path.
-MEMORY_FILES = hasattr(os, "memfd_create")
+MEMORY_FILES = hasattr(os, "memfd_create") or (
+    sys.platform == "linux" and os.access(_SHARED_MEMORY, os.W_OK)
+)
 
 _FRAME = struct.Struct("<HBBBBHQ")  # magic, own size, version (2), compression, 0, whole size
 _CIPHERTEXT = struct.Struct("<32s?QQQdQ")  # ID, NTT form, polynomials, degree, primes, 1.0, 1
@@ -31,10 +36,17 @@ _SEED_BYTES = 64
 _BLAKE2XB = b"\x01"  # the generator that expands a seed
 
 
+def _memory_file() -> IO[bytes]:
+    """It has no name, so only this process can open it."""
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("seal"), "w+b")
+    return tempfile.TemporaryFile(dir=_SHARED_MEMORY)
+
+
 @contextmanager
 def _scratch_file() -> Iterator[tuple[IO[bytes], str]]:
     if MEMORY_FILES:
-        with os.fdopen(os.memfd_create("seal"), "w+b") as file:
+        with _memory_file() as file:
             yield file, f"/proc/self/fd/{file.fileno()}"
     else:
         with tempfile.NamedTemporaryFile() as file:

@@ -1,9 +1,12 @@
+import os
 import pickle
 import random
+import re
 import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -131,6 +134,14 @@ def test_without_memory_files_no_secret_key_is_written(monkeypatch):
     rows = table(2, 10)
     assert groups(Run(Lattice, rows).epoch()) == groups(rows)
     assert sealapi.PublicKey in filed and sealapi.SecretKey not in filed
+
+
+def test_a_python_without_memfd_keeps_its_files_in_shared_memory(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    with seal_io._scratch_file() as (_, path):
+        assert re.fullmatch(r"/dev/shm/.* \(deleted\)", str(Path(path).readlink()))
+    rows = table(2, 10)
+    assert groups(Run(Lattice, rows).epoch()) == groups(rows)
 
 
 def test_routing_and_hashing_do_not_load_seal():
