@@ -48,6 +48,8 @@ class PartyConsent:
         with self._scope.journal() as database:
             used, most_rows = counted.usage(database, self._name, self._run)
         rows, share = max(most_rows, self._source.snapshot.rows), self._job.max_removed
+        if share == 1:  # no limit, even if the rows are all new each day
+            return rows
         if share is None:
             return max(max(floor(DEFAULT_SHARE * rows), DEFAULT_ROWS) - used, 0)
         return max(floor(round(share * rows, 6)) - used, 0)

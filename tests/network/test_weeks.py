@@ -260,5 +260,7 @@ async def test_many_weeks(tmp_path, monkeypatch, seed):
         if seed % 3 == 1:
             await model.undo_alone()
             await model.check()
+        while len(set(model.rows.values())) == len(model.rows):
+            model.add_row()
         await model.converge()
         assert model.gone

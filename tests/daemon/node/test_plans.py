@@ -299,6 +299,13 @@ async def test_after_30_days_a_runs_commands_are_those_of_its_rows_on_the_record
     assert listed(first) == []
 
 
+async def test_a_max_removed_of_1_is_no_limit_on_a_table_that_is_new_each_day(net):
+    job = Job(net, "a", max_removed=1)
+    for day in range(3):
+        job.export("---" * day + "aaa")
+        assert (await job.run()).summary.removed == 2
+
+
 async def test_twenty_rows_may_go_from_a_small_table(net):
     assert (await Job(net, "a" * 21, max_removed=None).run()).summary.removed == 20
     assert (await Job(net, "a" * 22, max_removed=None).run()).failure.reason is Reason.REFUSED
