@@ -154,6 +154,8 @@ class Report(_Run):
     #: When the run was last undone, and how many of its rows have been restored in all.
     undone: datetime | None = None
     undone_rows: int = 0
+    #: For an undo that waited for other parties: when this party took its request back.
+    withdrawn: datetime | None = None
     #: Whether this is an undo that asked no peer.
     alone: bool = False
     #: Of this run's plan at this party, oldest first.

@@ -36,7 +36,9 @@ def show_record(report: Report, partly_undone: bool = False) -> None:
         say(f"{undone}: {restored}on {moment(report.undone)}.", style)
         say("The rest of this record shows the run as it ended.")
         say()
-    if summary:
+    if report.withdrawn:
+        say(f"This undo was withdrawn on {moment(report.withdrawn)}.", style)
+    elif summary:
         show_verdict(report, summary)
     elif failure and report.over:
         say(f"The {KINDS[report.kind]} failed: {wording.cause(failure)}.", style)
@@ -116,6 +118,8 @@ def _state(report: Report, partly_undone: bool = False) -> str:
         return f"{undo}failed: {wording.cause(failure)}"
     if (summary := report.summary) is None:
         return undo + report.status
+    if report.withdrawn:
+        return "undo, withdrawn"
     if undo and summary.awaiting_at:
         return f"undo, held back by {listed(summary.awaiting_at)}"
     if undo:

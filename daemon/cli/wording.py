@@ -82,7 +82,7 @@ def is_approved(report: Report) -> bool:
 def next_steps(report: Report, summary: Summary) -> Iterator[Step]:
     if summary.planned:
         yield from _plan_steps(report, summary)
-    elif summary.awaiting_at:
+    elif summary.awaiting_at and not report.withdrawn:
         yield (
             f"The request stands for 30 days. To agree, run this at {listed(summary.awaiting_at)}:",
             f"twinless undo {summary.undoes}{' --ids FILE' if report.names_ids else ''}",

@@ -138,7 +138,7 @@ def summary_of(report: Report) -> Summary:
 
 def confirm_cancelled(report: Report) -> None:
     """Raises unless the run ended with nothing removed."""
-    if report.status != "failed":
+    if report.status != "failed" and not report.withdrawn:
         raise TwinlessError(
             f"it is too late to cancel run {report.run}. See `twinless status {report.run}`."
         )

@@ -22,10 +22,11 @@ def add(database: sqlite3.Connection, undo: str, run: str, ids: bytes | None) ->
 def standing(database: sqlite3.Connection, run: str) -> list[bytes | None]:
     """The rows of `run` that this party has asked to restore in the last 30 days.
 
-    An undo that was cancelled does not count.
+    An undo that was cancelled or withdrawn does not count.
     """
     query = (
         "SELECT ids FROM undo_wishes wish JOIN runs ON runs.run = undo WHERE wish.run = ? "
-        "AND at > ? AND json_extract(entry, '$.report.failure.reason') IS NOT 'cancelled'"
+        "AND at > ? AND json_extract(entry, '$.report.failure.reason') IS NOT 'cancelled' "
+        "AND json_extract(entry, '$.report.withdrawn') IS NULL"
     )
     return [ids for (ids,) in database.execute(query, (run, clock.month_ago()))]

@@ -5,12 +5,12 @@ from twinless.daemon.control.messages import Request
 from twinless.daemon.journal import plans, record
 from twinless.daemon.journal.stored import Entry, entries
 from twinless.daemon.report import Report, new_run_id
-from twinless.daemon.runs.outcome import refused, require_undoable
+from twinless.daemon.runs.outcome import require_undoable
 from twinless.daemon.runs.registry import Registry
 from twinless.daemon.runs.services import Services
 from twinless.daemon.runs.terms import terms_of
 from twinless.daemon.settings.config import Job
-from twinless.protocol.errors import InputError, Reason, TwinlessError
+from twinless.protocol.errors import InputError, TwinlessError
 from twinless.protocol.kinds import Kind
 
 
@@ -84,15 +84,14 @@ class Actions:
         return bool(undo.leader == self._config.name and undo.summary and undo.summary.awaiting_at)
 
     async def _withdraw_undo(self, run: str) -> None:
-        """Cancel each of this party's undos of `run` that waits, unless all its rows are back."""
+        """Withdraw each of this party's undos of `run` that waits, unless all its rows are back."""
         if not await self._journal.transaction(record.ids_of_run, run):
             return
-        error = TwinlessError("the undo was cancelled.", Reason.CANCELLED)
         undoing = "WHERE over AND json_extract(entry, '$.report.undoes') = ?"
         for entry in await self._journal.transaction(entries, undoing, run):
             if self._waits(entry.report):
-                entry.report.summary = None
-                await self._journal.save(refused(entry, error, self._config.name))
+                entry.report.withdrawn = entry.report.withdrawn or clock.now()
+                await self._journal.save(entry)
 
     def _job(self, name: str) -> Job:
         if name not in self._config.jobs:

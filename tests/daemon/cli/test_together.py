@@ -175,6 +175,10 @@ def test_a_delete_is_planned_approved_explained_and_undone(network, twinless, mo
 
     said = twinless("undo", run, at=shop, status=3).stdout
     assert said.startswith("Nothing is restored yet: bank must ask")
+    waiting = shop.latest().run
+    assert "Nothing was restored" in twinless("cancel", waiting, at=shop).stdout
+    assert twinless("status", waiting, at=shop).stdout.startswith("This undo was withdrawn")
+    assert re.search(rf"{waiting} .* undo, withdrawn\n", twinless("status", at=shop).stdout)
     assert ids_in(bank, "stored") == [1, 2, 4]
     assert json.loads(twinless("undo", run[:-2], "--json", at=bank).stdout)["restored"] == 1
     assert ids_in(bank, "stored") == [1, 2, 3, 4]

@@ -380,12 +380,12 @@ async def test_an_undo_that_waits_can_be_cancelled_until_it_is_made(net):
     removal = await job.remove()
     waiting = [await job.shop.undo(removal) for _ in range(2)][-1]
     cancelled = await job.shop.ask(action="cancel", run=waiting.run)
-    assert cancelled.report.failure.reason is Reason.CANCELLED
+    assert cancelled.report.withdrawn
     waiting = await job.bank.undo(removal)
     assert (waiting.summary.awaiting_at, job.rows()) == (["shop"], "1")
     await job.bank.outcome((await job.shop.undo(removal)).run)
     too_late = await job.bank.ask(action="cancel", run=waiting.run)
-    assert (too_late.report.status, job.rows()) == ("done", "12")
+    assert (too_late.report.withdrawn, job.rows()) == (None, "12")
 
 
 async def test_an_undo_ends_the_approval(net):
