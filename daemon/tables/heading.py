@@ -80,8 +80,9 @@ def _could_be_header(rows: Sequence[Row], first: int, later: int) -> bool:
     upper, lower = rows[first], rows[later]
     if sorted(map(fold_name, upper)) == sorted(map(fold_name, lower)):
         return False  # `repeated_header` reports it
-    signs = (not _reach(rows[later - 1])) + (_reach(lower) > _reach(upper))
-    return signs + _has_number(upper) > _has_number(lower)
+    wider = _reach(lower) > _reach(upper)
+    blank_above = not all(map(_reach, rows[first if wider else later - 1 : later]))
+    return blank_above + wider + _has_number(upper) > _has_number(lower)
 
 
 def _headings_above(above: Row, header: Row, spec: TableSpec) -> bool:

@@ -26,6 +26,7 @@ def test_a_title_or_a_row_may_name_the_id(lines, rows, ids):
     [
         (["Account,123", "ID,998877", "", "id,v", "1,a"], 2, 4),
         (["ID,998877", "id,v", "1,a"], 1, 2),
+        (["Sorted by,id,,", ",,,", "Unit,EUR,,", "id,v,2023,2024", "1,a,5,6"], 1, 4),
         (["ID,AB", "", "id,v", "1,a"], 1, 3),
         (["ID,998877", "", "id,2024", "1,a"], 1, 3),
         (["id,country,", "1,DE,", ",,", "3,ID,check this", "4,FR,"], 1, 4),
