@@ -120,14 +120,12 @@ class PandasInput:
 
 
 def _columns(frame: Any) -> list[tuple[str, Any]]:
-    """A pandas frame's columns, then the named levels of its index that are no copy of one."""
+    """A pandas frame's columns, then the levels of its index that have a name of their own."""
     columns = [(str(name), column) for name, column in frame.items()]
+    taken = {fold_name(name) for name, _ in columns}
     for level, name in enumerate(frame.index.names):
-        if name is not None:
-            values = frame.index.get_level_values(level).to_series(index=frame.index)
-            alike = (it for other, it in columns if fold_name(other) == fold_name(str(name)))
-            if not any(map(values.equals, alike)):
-                columns.append((str(name), values))
+        if name is not None and fold_name(str(name)) not in taken:
+            columns.append((str(name), frame.index.get_level_values(level).to_series()))
     if len({fold_name(name) for name, _ in columns}) < len(columns):
         raise InputError("two columns or levels of the index have the same name. Rename one.")
     return columns

@@ -227,7 +227,7 @@ class SnapshotSource(ABC):
                     place = self.place(self.store.rows + bad.row)
                     raise InputError(f"{place}, column {bad.column!r} {bad}") from None
                 for numbering in numberings:
-                    numbering.add(chunk)
+                    numbering.add(chunk, ids)
                 self.store.append(chunk)
                 self._ids.append(ids.to_frame())
                 self._written.append(chunk[list(self.layout.ids)])

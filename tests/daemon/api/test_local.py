@@ -251,8 +251,7 @@ def test_a_named_level_of_the_index_is_a_column(tmp_path):
     assert compared(frame.set_index(["id", "name"]), tmp_path) == texts
     assert compared(frame.set_index(["id", "name"], drop=False), tmp_path) == texts
     assert compared(frame.set_index("name"), tmp_path, columns=["v"]) == {"v": ["x", "x"]}
-    with pytest.raises(InputError, match="same name"):
-        compared(frame.set_index("name").assign(name="Cy"), tmp_path)
+    assert compared(frame.set_index("id", drop=False).convert_dtypes(), tmp_path) == texts
 
 
 @pytest.mark.parametrize(

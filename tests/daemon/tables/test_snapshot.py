@@ -119,6 +119,12 @@ def test_row_numbers_may_have_gaps_and_any_order(tmp_path, small_chunks, cells):
     assert Read(saved(tmp_path, ",id,v\n{},1,a\n{},2,a\n".format(*cells))).cells == [("a",)] * 2
 
 
+@pytest.mark.parametrize("left", ["0101", "abcd"])
+def test_row_numbers_may_start_again_or_repeat_the_id(tmp_path, small_chunks, left):
+    rows = "".join(f"{cell},{row_id},x\n" for cell, row_id in zip(left, "abcd", strict=True))
+    assert Read(saved(tmp_path, ",id,v\n" + rows)).cells == [("x",)] * 4
+
+
 def test_rows_are_found_across_chunks(tmp_path, small_chunks):
     text = "id,a\n" + "".join(f"{n},v{n}\n" for n in range(40))
     source = Read(saved(tmp_path, text)).source
