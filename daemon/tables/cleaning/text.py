@@ -30,8 +30,8 @@ _STROKES = dict(zip("ØøŁłĐđĦħŦŧı", "OoLlDdHhTti", strict=True))
 
 #: Digits with the punctuation between them: 1.5 is not 1/5.
 _NUMBER = r"\d(?:\p{P}+\d)*"
-#: What may stand before a number: -5, -$5, .5 and (5), a bank's -5. In A-5 the dash is a hyphen.
-_SIGNED = rf"(?:\(|\B)\p{{Pd}}?\p{{Sc}}?\.?{_NUMBER}"
+#: What may stand before a number: -5, -$5, .5, and (5) at the start. In A-5 the dash is a hyphen.
+_SIGNED = rf"(?:^\(|\B)\p{{Pd}}?\p{{Sc}}?\.?{_NUMBER}"
 #: Unicode counts per cent as punctuation, though it is a symbol like $ and +.
 _LETTER = r"[[^\p{P} ]%‰‱٪％]"
 #: These are signs at the end of a word, as in AB-, C# and A*, and punctuation before a letter.
