@@ -51,18 +51,11 @@ def check_room(
         among_outputs = path.parent in folders and re.fullmatch(_OUTPUT, path.name)
         if among_outputs or path in [(out / name).resolve() for name in _TOP_FILES]:
             raise InputError(f"the results would overwrite {given}. Choose another folder.")
-    # Beside an earlier result, the user may have saved it in another format.
-    earlier = set(map(_stem, _listed(out)))
     names = ["summary.json", "plan.csv" if dry_run else "groups.csv"]
-    for party in tables:
-        found = (f"{party}/{path.name}" for path in sorted((out / party).glob("*")))
-        names += [n for n in found if _PARTYS_FILE.fullmatch(n) and _stem(n) not in earlier]
+    for party, spec in tables.items():  # the likely names; `deliver` checks the real ones
+        rows = () if dry_run or spec.is_database else ("kept", "removed")
+        names += [f"{party}/report.html", *(f"{party}/{it}{spec.path.suffix}" for it in rows)]
     _check_replaceable(names, out)
-
-
-def _stem(name: str) -> str:
-    """Such as "bank/kept" for "bank/kept.csv.gz"."""
-    return re.sub(r"\.[^/]*$", "", name)
 
 
 def _check_replaceable(names: Iterable[str], out: Path) -> None:

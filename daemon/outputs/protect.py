@@ -31,15 +31,17 @@ class ProtectList:
 
         A listed person may have left, so an unknown ID is no fault by itself.
         """
-        unknown = self._ids.filter(~self._ids.is_in(self._source.ids_of(self.rows()).implode()))
-        if len(unknown):
-            first_cells = unknown.str.replace("[,;| ].*", "")
-            guesses = _loose(pl.concat([unknown, first_cells])).implode()
-            if any(_loose(chunk).is_in(guesses).any() for chunk in self._source.ids()):
+        lacking = ~self._ids.is_in(self._source.ids_of(self.rows()).implode())
+        places, unknown = lacking.arg_true(), self._ids.filter(lacking)
+        whole, first_cell = _loose(unknown), _loose(unknown.str.replace("[,;| ].*", ""))
+        for chunk in self._source.ids() if len(unknown) else ():
+            present = _loose(chunk).implode()
+            if len(slips := places.filter(whole.is_in(present) | first_cell.is_in(present))):
                 raise InputError(
-                    f"{self._path}, which `protect` names, has an ID that the source spells "
-                    "differently, so that row would not be protected. Write one ID a line, with "
-                    "the source's letter case and leading zeros, and nothing after it."
+                    f"{self._path}, which `protect` names: the ID in place {slips[0] + 1:,} is not "
+                    "in the source, but looks like one that the source spells differently. Write "
+                    "one ID a line, with its letter case and leading zeros, and nothing after it. "
+                    "If its row has left the source, take it off the list."
                 )
         return unknown.n_unique()
 
