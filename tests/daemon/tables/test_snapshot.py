@@ -107,7 +107,7 @@ def test_an_unnamed_column_can_be_the_id(tmp_path):
     assert Read(saved(tmp_path, ",a\n7,x\n"), id="column 1").ids == ["7"]
 
 
-@pytest.mark.parametrize("cells", [("Ann", "Bo"), ("1", "1"), ("1", ""), ("1.5", "2"), ("-1", "0")])
+@pytest.mark.parametrize("cells", [("Ann", "Bo"), ("1", "1"), ("5", ""), ("1.5", "2"), ("-1", "0")])
 def test_an_unnamed_column_of_data_is_not_left_out(tmp_path, small_chunks, cells):
     path = saved(tmp_path, ",id,v\n{},1,a\n{},2,a\n".format(*cells))
     assert "column 'column 1' has no heading of its own" in refusal(path)
