@@ -18,12 +18,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from polars.exceptions import PolarsError
 
-from twinless.daemon.tables.cleaning import clean
+from twinless.daemon.tables.cleaning import check_real_dates
 from twinless.daemon.tables.columns import Layout, resolve
 from twinless.daemon.tables.ids import canonical
 from twinless.daemon.tables.parquet.arrow import cells
-from twinless.daemon.tables.spec import DateCleaning, NumberCleaning, TableSpec, fold_name
-from twinless.daemon.tables.values import BadCell, as_text, refuse
+from twinless.daemon.tables.spec import NumberCleaning, TableSpec, fold_name
+from twinless.daemon.tables.values import BadCell, as_text
 from twinless.protocol.errors import InputError
 
 #: What a conversion raises for values that it cannot hold.
@@ -171,13 +171,8 @@ def _among_texts(typed: pl.Series, is_number: bool, layout: Layout) -> pl.Series
     cleaning = layout.cleanings.get(name, ()) if name in layout.used else ()
     if name in layout.ids and typed.dtype.is_float():  # refuses those that may have lost digits
         canonical(typed.to_frame(), replace(layout, ids=(name,)))
-    if typed.dtype.is_temporal() and any(isinstance(it, DateCleaning) for it in cleaning):
-        refuse(
-            clean(text, cleaning) != clean(typed, cleaning),
-            name,
-            "mixes text with real dates, which its date format would misread. "
-            "Make all of it dates, or all of it text.",
-        )
+    if typed.dtype.is_temporal():
+        check_real_dates(text.alias(name), cleaning)
     if is_number and NumberCleaning(number=",") in cleaning:
         return text.str.replace(".", ",", literal=True)
     return text

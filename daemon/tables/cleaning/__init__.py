@@ -20,11 +20,27 @@ from twinless.daemon.tables.spec import (
     Step,
     kind_of,
 )
-from twinless.daemon.tables.values import as_text
+from twinless.daemon.tables.values import as_text, refuse
 
 
 def can_fail(cleaning: Cleaning) -> bool:
     return any(kind_of(step) in ("number", "date") for step in cleaning)
+
+
+def check_real_dates(texts: pl.Series, cleaning: Cleaning) -> None:
+    """`texts` are of real dates in a column of mixed cells, which will all be read as text.
+
+    Raises `BadCell` if a format such as %Y-%d-%m would take one for another date.
+    """
+    for step in cleaning:
+        if isinstance(step, DateCleaning):
+            iso = texts.filter(texts.str.contains(r"^\d{4}-"))
+            refuse(
+                dates.read(iso, step.date) != dates.read(iso, ()),
+                texts.name,
+                "holds real dates, which its date format would misread. Take the format out, or "
+                "make every cell text.",
+            )
 
 
 def clean_all(

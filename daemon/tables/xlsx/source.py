@@ -14,10 +14,12 @@ import polars as pl
 from xlsxwriter.utility import xl_rowcol_to_cell
 
 from twinless.daemon.tables import heading
+from twinless.daemon.tables.cleaning import check_real_dates
 from twinless.daemon.tables.columns import Layout, resolve
 from twinless.daemon.tables.files import FileSource
 from twinless.daemon.tables.spec import NumberCleaning, fold_name
 from twinless.daemon.tables.store import chunk_rows
+from twinless.daemon.tables.values import BadCell
 from twinless.daemon.tables.xlsx.cells import CellReader, Kind
 from twinless.daemon.tables.xlsx.footer import check_last_row, without_footer
 from twinless.daemon.tables.xlsx.sheet import Sheet
@@ -128,8 +130,13 @@ class WorkbookSource(FileSource):
                     "than 15 digits, and a spreadsheet keeps only 15. "
                     "Export the column again as text."
                 )
-            if NumberCleaning(number=",") in layout.cleanings.get(name, ()):
-                text = chunk.to_series(index)
+            text, cleaning = chunk.to_series(index), layout.cleanings.get(name, ())
+            numeric = self._sheet.column("kind", rows, index).is_in([Kind.NUMBER, Kind.DATE])
+            try:
+                check_real_dates(text.filter(numeric & numbers.is_null()), cleaning)
+            except BadCell as bad:
+                raise InputError(f"column {name!r} {bad}") from None
+            if NumberCleaning(number=",") in cleaning:
                 commas = text.str.replace(".", ",", literal=True)
                 chunk.replace_column(index, commas.zip_with(numbers.is_not_null(), text))
         return chunk

@@ -239,7 +239,7 @@ def test_a_value_without_a_text_is_refused_only_where_it_is_used(tmp_path, value
 def test_a_mixed_column_hides_neither_a_misread_date_nor_an_inexact_id(tmp_path):
     frame = objects([datetime(2024, 3, 1), "01/03/2024"])
     assert compared(frame, tmp_path, clean={"v": {"date": "%d/%m/%Y"}}) == {"v": ["2024-03-01"] * 2}
-    with pytest.raises(InputError, match="column 'v' mixes text with real dates"):
+    with pytest.raises(InputError, match="column 'v' holds real dates"):
         compared(frame, tmp_path, clean={"v": {"date": "%Y-%d-%m"}})
     with pytest.raises(InputError, match="column 'id' holds an ID too long"):
         compared(frame.assign(id=["a", 2.0**53]), tmp_path)

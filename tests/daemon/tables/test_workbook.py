@@ -224,3 +224,12 @@ def test_faults(workbook, rows, message):
 def test_broken_files(workbook, tmp_path):
     for content in (b"id,a\n1,x\n", workbook(["id", "a"]).read_bytes()[:-99]):
         assert "not a complete xlsx" in refusal(saved(tmp_path, content, "broken.xlsx"))
+
+
+def test_a_date_format_may_not_misread_a_real_date(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
+    for row in (["id", "v"], [1, dt.date(2024, 3, 1)], [2, "2024-01-03"]):
+        book.active.append(row)
+    book.save(path)
+    assert "column 'v' holds real dates" in refusal(path, clean={"v": {"date": "%Y-%d-%m"}})
+    assert Read(path, clean={"v": {"date": "%d/%m/%Y"}}).cells == [("2024-03-01",), ("2024-01-03",)]
