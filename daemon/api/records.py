@@ -51,6 +51,8 @@ def commands_of(config: Config, name: str) -> list[RemovalCommand]:
         if stored := commands.of_run(database, report.run):
             return stored
         pairs = record.pairs_of_run(database, report.run)
+    if not pairs:
+        return []
 
     import polars as pl
 

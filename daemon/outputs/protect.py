@@ -1,5 +1,7 @@
 """The rows that a job's `protect` file lists: different people who look alike."""
 
+from functools import cached_property
+
 import numpy as np
 import polars as pl
 
@@ -31,6 +33,11 @@ class ProtectList:
 
         A listed person may have left, so an unknown ID is no fault by itself.
         """
+        return self._unknown
+
+    @cached_property
+    def _unknown(self) -> int:
+        """A run asks at its start and for its summary, and the search reads every ID."""
         lacking = ~self._ids.is_in(self._source.ids_of(self.rows()).implode())
         places, unknown = lacking.arg_true(), self._ids.filter(lacking)
         whole, first_cell = _loose(unknown), _loose(unknown.str.replace("[,;| ].*", ""))
