@@ -44,7 +44,6 @@ def of_removal(scope: Scope, record: Record, removal: Removal, common: Positions
     kept_common = np.flatnonzero(is_common & ~_mask(scope, gone))
     still, still_kept = still_removed(scope, record, ~is_common)
     back = kept_common[record.has(kept_common)]
-    # A run on named IDs may not have compared a row with its twin, so it cannot tell.
     unpaired = np.flatnonzero(~_mask(scope, np.concatenate([pairs.rows, still])))
     removed, sizes = len(pairs.rows if dry_run else gone), group_sizes(pairs)
     summary = _summary(
@@ -65,6 +64,7 @@ def of_removal(scope: Scope, record: Record, removal: Removal, common: Positions
         blank=removal.blank,
         protected=removal.protected,
         still_removed=len(still),
+        # A run on named IDs may not have compared a row with its twin, so it cannot tell.
         no_longer_duplicates=0 if scope.report.names_ids else int(record.has(unpaired).sum()),
         groups=sum(sizes.values()),
         group_sizes=sizes,

@@ -1,4 +1,4 @@
-"""Row numbers that pandas or R saved with a table. They differ in every row, and are no data."""
+"""Row numbers that pandas or R saved with a table. They are no data, and are not compared."""
 
 from __future__ import annotations
 
